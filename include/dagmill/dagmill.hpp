@@ -1,0 +1,10 @@
+#pragma once
+
+// The whole public API.
+
+#include "dagmill/builder.hpp"
+#include "dagmill/errors.hpp"
+#include "dagmill/evaluator.hpp"
+#include "dagmill/limits.hpp"
+#include "dagmill/population.hpp"
+#include "dagmill/reference.hpp"

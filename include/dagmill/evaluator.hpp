@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "dagmill/matrix.hpp"
+#include "dagmill/model.hpp"
+#include "dagmill/options.hpp"
+
+namespace dagmill {
+
+/// What the compiler made of a model.
+struct Summary {
+  std::uint64_t nodes_kept = 0;     ///< Scalar nodes that are computed for each row.
+  std::uint64_t edges_kept = 0;     ///< Edges that are evaluated for each row.
+  std::uint64_t edges_grouped = 0;  ///< Those of them that share their load with other nodes.
+  std::uint64_t waves = 0;
+  std::uint64_t live_values = 0;    ///< The most values of a row that are held at once.
+  std::uint64_t program_bytes = 0;  ///< The program and its weights.
+  std::uint64_t compilations = 0;   ///< 1, and one more whenever a checkpoint needed a new program.
+};
+
+/// A model compiled for one device. Compile once, evaluate many batches.
+///
+/// Any number of threads may call any of its functions at once. Rows of another type than the
+/// evaluator's precision are converted. All arrays of a call lie in the same memory, and what is
+/// written overlaps nothing that is read.
+class Evaluator {
+ public:
+  /// Throws DeviceError if `options.device` names hardware that is absent.
+  explicit Evaluator(const Model& model, Options options = {});
+  Evaluator(Evaluator&&) noexcept;
+  Evaluator& operator=(Evaluator&&) noexcept;
+  ~Evaluator();
+
+  /// Maps each row of `inputs` to the same row of `outputs`.
+  /// Throws InputError if a shape does not fit the model.
+  void evaluate(MatrixView<const float> inputs, MatrixView<float> outputs,
+                const Call& call = {}) const;
+  void evaluate(MatrixView<const double> inputs, MatrixView<double> outputs,
+                const Call& call = {}) const;
+
+  /// The same, for each row of `checkpoints` as θ.
+  void evaluate(MatrixView<const float> checkpoints, StackView<const float> inputs,
+                StackView<float> outputs, const Call& call = {}) const;
+  void evaluate(MatrixView<const double> checkpoints, StackView<const double> inputs,
+                StackView<double> outputs, const Call& call = {}) const;
+
+  /// The loss of the outputs, which never exist whole. It is NaN if any output is not finite.
+  [[nodiscard]] double loss(Loss loss, MatrixView<const float> inputs,
+                            MatrixView<const float> targets, const Call& call = {}) const;
+  [[nodiscard]] double loss(Loss loss, MatrixView<const double> inputs,
+                            MatrixView<const double> targets, const Call& call = {}) const;
+
+  /// The same, for each row of `checkpoints` as θ.
+  [[nodiscard]] std::vector<double> loss(Loss loss, MatrixView<const float> checkpoints,
+                                         StackView<const float> inputs,
+                                         StackView<const float> targets,
+                                         const Call& call = {}) const;
+  [[nodiscard]] std::vector<double> loss(Loss loss, MatrixView<const double> checkpoints,
+                                         StackView<const double> inputs,
+                                         StackView<const double> targets,
+                                         const Call& call = {}) const;
+
+  /// Binds new weights, compiling again only if they break what the program relied on. Calls in
+  /// flight finish with the old ones. Throws InputError, changing nothing, if they do not fit.
+  void set_checkpoint(const Checkpoint& checkpoint);
+
+  /// With the current checkpoint.
+  [[nodiscard]] Model model() const;
+  /// As given, with the precision and the threads filled in.
+  [[nodiscard]] const Options& options() const;
+  [[nodiscard]] Summary summary() const;
+  /// The device, kernel and tile that `rows` rows on the host would run with, in words.
+  [[nodiscard]] std::string describe_kernel(std::size_t rows) const;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace dagmill

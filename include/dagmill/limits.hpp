@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+
+/// The largest inputs that dagmill accepts. Anything past one is refused with an InputError.
+namespace dagmill::limits {
+
+/// Inputs, node values, parameters and constants: each is counted apart.
+inline constexpr std::uint64_t kValues = (std::uint64_t{1} << 30) - 1;
+/// Edges of one model, counting every use of a shared source list.
+inline constexpr std::uint64_t kEdges = 4'200'000'000;
+/// Terms of one median.
+inline constexpr std::uint64_t kMedianTerms = 4096;
+/// Nesting of brackets and calls in an expression, and of lists and objects in JSON.
+inline constexpr int kNesting = 128;
+
+}  // namespace dagmill::limits

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "dagmill/architecture.hpp"
+#include "dagmill/device.hpp"
+
+namespace dagmill {
+
+/// How the waves run on CUDA.
+enum class CudaKernel : std::uint8_t {
+  automatic,
+  shared_tile,  ///< One launch; a block keeps its tile's live values in shared memory.
+  cached_tile,  ///< One launch; a block keeps them in device memory, read through its L1 cache.
+  wave,         ///< A launch for each wave, across the whole device.
+};
+
+std::string_view to_string(CudaKernel kernel);
+
+/// Overrides of the built-in rules, for tests and benchmarks. One that cannot apply to the model
+/// or the machine throws InputError.
+struct Tuning {
+  /// Whether to drop zero edges and merge equal nodes for the checkpoint at hand.
+  bool specialize = true;
+  /// The most nodes in a register group: 1, 2, 4 or 8.
+  int group_width = 8;
+  /// One of `instruction_sets()`, or empty for the best.
+  std::string instruction_set{};
+  CudaKernel cuda_kernel = CudaKernel::automatic;
+  /// The bytes of one value for a whole tile, or 0 for the rule's choice. The CPU takes 64, 256, or
+  /// 1 for a row at a time; CUDA takes 64, 128, 256 or 512.
+  int tile_bytes = 0;
+  /// Threads in a CUDA block, a multiple of 32, or 0 for the rule's choice.
+  int block_threads = 0;
+};
+
+struct Options {
+  Device device{};
+  /// The precision to compute in; by default, the architecture's.
+  std::optional<Precision> precision{};
+  /// CPU threads; 0 means `available_threads()`.
+  int threads = 0;
+  Tuning tuning{};
+};
+
+/// What may vary from call to call.
+struct Call {
+  /// A `cudaStream_t`. With rows on a device, the work is queued on it and the call returns at
+  /// once. With rows on the host it is unused, and the call returns when they are written.
+  void* stream = nullptr;
+  /// One entry for each member, or none. Members at 0 are skipped: their outputs are left as they
+  /// are, and their loss is NaN.
+  std::span<const std::uint8_t> active{};
+  /// Called now and then on the calling thread. What it throws ends the call, and is passed on.
+  std::function<void()> poll{};
+};
+
+/// A mean over rows. Targets are one row for each input row: as wide as the outputs, or, for the
+/// last two, one column of class indices.
+enum class Loss : std::uint8_t {
+  mse,            ///< Squared error, also averaged over the outputs.
+  cross_entropy,  ///< Of the softmax of the outputs, which are taken as logits.
+  accuracy,       ///< The share of rows whose largest output, the first of equals, is the target's.
+};
+
+std::string_view to_string(Loss loss);
+std::optional<Loss> find_loss(std::string_view name);
+
+}  // namespace dagmill
