@@ -3,8 +3,12 @@
 // The whole public API.
 
 #include "dagmill/builder.hpp"
+#include "dagmill/draw.hpp"
 #include "dagmill/errors.hpp"
 #include "dagmill/evaluator.hpp"
+#include "dagmill/io.hpp"
 #include "dagmill/limits.hpp"
+#include "dagmill/neat.hpp"
 #include "dagmill/population.hpp"
 #include "dagmill/reference.hpp"
+#include "dagmill/sparse.hpp"

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "dagmill/builder.hpp"
+#include "dagmill/model.hpp"
+
+// Models from arrays of edges. Everything here throws InputError if the arrays do not fit together.
+
+namespace dagmill {
+
+/// A graph as arrays. Vertices count from 0: first the inputs, then the nodes in any order.
+struct EdgeArrays {
+  std::size_t input_count = 0;
+  std::size_t node_count = 0;
+  /// Edge i leads from vertex `sources[i]` to vertex `targets[i]`. Edges come in any order, which
+  /// each node's arguments keep.
+  std::span<const std::int64_t> sources;
+  std::span<const std::int64_t> targets;
+  std::span<const double> weights;
+  std::span<const std::int64_t> outputs;  ///< Vertices.
+  /// One for each node, or none. A node that is not a sum takes its bias as a first argument, and
+  /// only if the bias is not 0.
+  std::span<const double> biases;
+  /// Each returns one value. There is one for all nodes, or one for each node, or as many as
+  /// `function_indices` names. With none, every node is a plain sum.
+  std::span<const Function> functions;
+  std::span<const std::int64_t> function_indices;  ///< One for each node, or none.
+  Precision precision = Precision::float32;
+};
+
+/// The parameters are `weight` and `bias`, in the order of the arrays. A cycle's error names it.
+Model from_edges(const EdgeArrays& graph);
+
+/// An entry of a layer's matrix W, where the layer computes `activation(x W + bias)`.
+struct SparseEntry {
+  std::uint32_t source = 0;
+  std::uint32_t target = 0;
+  double weight = 0;
+};
+
+/// Builds a stack of sparse layers, taking one at a time so that the caller need not hold them all.
+///
+/// Layer n, counting from 1, has the parameters `layer<n>.weight`, ordered by target and then by
+/// source, and `layer<n>.bias`. Nodes of a layer with the same sources share one list of them.
+class SparseLayers {
+ public:
+  explicit SparseLayers(std::size_t input_count);
+
+  /// Adds `width` nodes that read the last layer. Entries come in any order, and repeated ones add.
+  /// `bias` holds one value for each node, one for all, or none. `function` is a sum.
+  void add(std::size_t width, std::span<const SparseEntry> entries, std::span<const double> bias,
+           const Function& function);
+  /// The same from compressed rows: node j reads `sources[offsets[j]]` up to `offsets[j + 1]`.
+  void add(std::span<const std::int64_t> offsets, std::span<const std::int64_t> sources,
+           std::span<const double> weights, std::span<const double> bias, const Function& function);
+
+  /// Makes room for so many parameters in all, which saves copying θ as it grows.
+  void reserve(std::size_t parameters) { theta_.reserve(parameters); }
+  /// The width of the last layer.
+  [[nodiscard]] std::size_t width() const { return width_; }
+  Architecture::Description& description() { return builder_.description(); }
+
+  /// The outputs are the last layer.
+  Model build() &&;
+
+ private:
+  Builder builder_;
+  std::vector<double> theta_;
+  Ref last_layer_;
+  std::size_t width_;
+  std::size_t layer_count_ = 0;
+};
+
+}  // namespace dagmill
