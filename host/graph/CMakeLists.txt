@@ -1,2 +1,7 @@
 dagmill_add_part(graph
-  builder.cpp)
+  architecture.cpp
+  builder.cpp
+  checkpoint.cpp
+  expression.cpp
+  function.cpp
+  model.cpp)

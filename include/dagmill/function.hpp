@@ -49,6 +49,8 @@ struct Instruction {
 /// A formula such as `tanh(2.5 * x)` or `softmax(a[0] + a[2], a[1])`, parsed and immutable.
 class Expression {
  public:
+  /// `activation(x)`, whose text is the activation's name.
+  static Expression of(Activation activation);
   /// Parses an activation's name, or an expression in `x`.
   /// Throws InputError, naming the column and the cause.
   static Expression of_x(std::string_view text);

@@ -1,0 +1,218 @@
+#include "dagmill/architecture.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <unordered_set>
+#include <utility>
+
+#include "dagmill/limits.hpp"
+#include "host/graph/message.hpp"
+
+namespace dagmill {
+namespace {
+
+void check_count(std::uint64_t count, const char* what) {
+  if (count > limits::kValues) {
+    refuse("the network has more than ", limits::kValues, " ", what, ", which is the limit");
+  }
+}
+
+std::size_t count_parameters(std::span<const Parameter> parameters) {
+  std::unordered_set<std::string_view> names(parameters.size());
+  std::size_t count = 0;
+  for (const Parameter& parameter : parameters) {
+    if (!names.insert(parameter.name).second) {
+      refuse("two parameters are called '", parameter.name, "'; rename one");
+    }
+    count += element_count(parameter.shape);
+    check_count(count, "parameters");
+  }
+  return count;
+}
+
+void check_tensors(std::span<const TensorInfo> tensors, std::size_t columns, const char* side) {
+  std::uint64_t count = 0;
+  for (const TensorInfo& tensor : tensors) count += element_count(tensor.shape);
+  if (!tensors.empty() && count != columns) {
+    refuse("the ", side, " tensors hold ", count, " values, but a row has ", columns);
+  }
+}
+
+void check_description(const Architecture::Data& data) {
+  const Architecture::Description& description = data.description;
+  if (description.precision > Precision::float64) {
+    refuse("there is no precision with the number ", static_cast<int>(description.precision));
+  }
+  check_tensors(description.input_tensors, data.input_count, "input");
+  check_tensors(description.output_tensors, data.outputs.size(), "output");
+
+  std::unordered_set<std::string_view> taken(description.input_names.size() +
+                                             description.node_names.size());
+  const auto check_names = [&](std::span<const std::string> names, std::size_t count,
+                               const char* what) {
+    if (!names.empty() && names.size() != count) {
+      refuse(names.size(), " names are given for ", count, " ", what, "; name all or none");
+    }
+    for (const std::string& name : names) {
+      if (!name.empty() && !taken.insert(name).second) {
+        refuse("the name '", name, "' is used twice. Inputs and nodes share one namespace; ",
+               "rename one");
+      }
+    }
+  };
+  check_names(description.input_names, data.input_count, "inputs");
+  check_names(description.node_names, data.nodes.size(), "nodes");
+}
+
+// Walks the nodes in order, and checks each Ref against what exists by then.
+class GraphCheck {
+ public:
+  GraphCheck(const Architecture::Data& data, std::size_t parameter_count)
+      : data_(data), counts_{data.input_count, 0, parameter_count, data.constants.size()} {
+    for (; node_ < data.nodes.size(); ++node_) check_node(data.nodes[node_]);
+    for (const Ref output : data.outputs) check_ref(output);
+    check_pool_up_to(data.pool.size());
+  }
+
+  [[nodiscard]] std::size_t value_count() const { return counts_[kValue]; }
+  [[nodiscard]] std::uint64_t edge_count() const { return edge_count_; }
+
+ private:
+  static constexpr auto kValue = static_cast<std::size_t>(Ref::Kind::value);
+
+  void check_node(const Node& node) {
+    if (node.function >= data_.functions.size()) {
+      fail("has function ", node.function, ", but there are ", data_.functions.size());
+    }
+    const Function& function = data_.functions[node.function];
+    const std::uint32_t arguments = node.sources.size;
+    if (node.weights.size != arguments) {
+      fail("has ", arguments, " sources but ", node.weights.size, " weights");
+    }
+    if (arguments < function.argument_count()) {
+      fail("reads a[", function.argument_count() - 1, "], but has ", arguments,
+           arguments == 1 ? " argument" : " arguments");
+    }
+    if (arguments > limits::kValues) {
+      fail("has ", arguments, " arguments; the limit is ", limits::kValues);
+    }
+    if (function.reduce() == Reduce::median && arguments > limits::kMedianTerms) {
+      fail("is a median of ", arguments, " terms; the limit is ", limits::kMedianTerms);
+    }
+    if (node.bias && function.reduce() != Reduce::sum) fail("has a bias, but is not a sum");
+    if (node.first_value != value_count()) {
+      fail("numbers its values from ", node.first_value, ", not from ", value_count());
+    }
+    check_list(node.sources);
+    check_list(node.weights);
+    if (node.bias) check_ref(node.bias);
+
+    edge_count_ += arguments;
+    if (edge_count_ > limits::kEdges) {
+      refuse("the network has more than ", limits::kEdges, " edges, which is the limit");
+    }
+    counts_[kValue] += function.result_count();
+    check_count(value_count(), "node values");
+  }
+
+  void check_list(RefList list) {
+    if (list.pooled()) {
+      if (list.start > data_.pool.size() || list.size > data_.pool.size() - list.start) {
+        fail("has a list that ends outside the pool of ", data_.pool.size());
+      }
+      check_pool_up_to(list.start + list.size);
+    } else if (list.size > 0) {
+      const Ref first = Ref::from_bits(static_cast<std::uint32_t>(list.start));
+      if (first.bits() != list.start) fail("has a run that starts at no Ref");
+      check_ref(first);
+      check_index(first.kind(), first.index() + (std::int64_t{list.size} - 1) * list.stride);
+    }
+  }
+
+  // What was sound for an earlier node is sound for a later one, so no entry is read twice.
+  void check_pool_up_to(std::size_t end) {
+    for (; pool_checked_ < end; ++pool_checked_) check_ref(data_.pool[pool_checked_]);
+  }
+
+  void check_ref(Ref ref) const {
+    if (!ref) fail("reads a Ref that names nothing");
+    check_index(ref.kind(), ref.index());
+  }
+
+  void check_index(Ref::Kind kind, std::int64_t index) const {
+    constexpr std::array kKinds = {"input", "node value", "parameter", "constant"};
+    const auto position = static_cast<std::size_t>(kind);
+    if (index >= 0 && std::cmp_less(index, counts_[position])) return;
+    fail("reads ", kKinds[position], " ", index, ", but there are only ", counts_[position],
+         position == kValue && node_ < data_.nodes.size() ? " before it" : "");
+  }
+
+  template <typename... Parts>
+  [[noreturn]] void fail(const Parts&... cause) const {
+    const std::vector<std::string>& names = data_.description.node_names;
+    if (node_ == data_.nodes.size()) refuse("an output or an unused list ", cause...);
+    if (names.empty()) refuse("node ", node_, " ", cause...);
+    refuse("node '", names[node_], "' ", cause...);
+  }
+
+  const Architecture::Data& data_;
+  std::array<std::size_t, 4> counts_;  // By Ref::Kind.
+  std::size_t node_ = 0;
+  std::size_t pool_checked_ = 0;
+  std::uint64_t edge_count_ = 0;
+};
+
+}  // namespace
+
+std::string_view to_string(Precision precision) {
+  return precision == Precision::float32 ? "float32" : "float64";
+}
+
+std::optional<Precision> find_precision(std::string_view name) {
+  for (const Precision precision : {Precision::float32, Precision::float64}) {
+    if (name == to_string(precision)) return precision;
+  }
+  return std::nullopt;
+}
+
+// An extent of 0 excuses none of the others, so that no product of some of them can overflow.
+std::size_t element_count(std::span<const std::int64_t> shape) {
+  std::size_t count = 1;
+  for (const std::int64_t extent : shape) {
+    if (extent < 0) refuse("the shape ", to_string(shape), " has a negative extent");
+    if (std::cmp_greater(extent, limits::kValues / count)) {
+      refuse("the shape ", to_string(shape), " is past the limit of ", limits::kValues,
+             " elements");
+    }
+    count *= std::max<std::size_t>(static_cast<std::size_t>(extent), 1);
+  }
+  return std::ranges::find(shape, 0) == shape.end() ? count : 0;
+}
+
+std::string to_string(std::span<const std::int64_t> shape) {
+  std::string text = "[";
+  for (const std::int64_t extent : shape) {
+    if (text.size() > 1) text += ", ";
+    text += std::to_string(extent);
+  }
+  return text + "]";
+}
+
+Architecture::Architecture(Data data) : data_(std::make_shared<const Data>(std::move(data))) {
+  const std::vector<double>& constants = data_->constants;
+  if (constants.size() < 2 || std::bit_cast<std::uint64_t>(constants[0]) != 0 ||
+      constants[1] != 1) {
+    refuse("an architecture's constants must begin with 0 and 1");
+  }
+  check_count(constants.size(), "constants");
+  check_count(input_count(), "inputs");
+  check_count(output_count(), "outputs");
+  check_description(*data_);
+  parameter_count_ = count_parameters(parameters());
+  const GraphCheck graph(*data_, parameter_count_);
+  value_count_ = graph.value_count();
+  edge_count_ = graph.edge_count();
+}
+
+}  // namespace dagmill

@@ -1,0 +1,2 @@
+dagmill_add_part(reference
+  reference.cpp)
