@@ -9,6 +9,12 @@ namespace dagmill::limits {
 inline constexpr std::uint64_t kValues = (std::uint64_t{1} << 30) - 1;
 /// Edges of one model, counting every use of a shared source list.
 inline constexpr std::uint64_t kEdges = 4'200'000'000;
+/// Bytes of a plain file that is held in memory: a model, a checkpoint or sparse rows.
+inline constexpr std::uint64_t kFileBytes = std::uint64_t{64} << 30;
+/// Bytes that such a file may unpack to from gzip, or bring through a pipe.
+inline constexpr std::uint64_t kUnpackedBytes = std::uint64_t{512} << 20;
+/// Bytes in one line of CSV.
+inline constexpr std::uint64_t kLineBytes = std::uint64_t{64} << 20;
 /// Terms of one median.
 inline constexpr std::uint64_t kMedianTerms = 4096;
 /// Nesting of brackets and calls in an expression, and of lists and objects in JSON.

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+struct gzFile_s;
+
+namespace dagmill::io {
+
+/// The lower-case extension that tells a file's format: `.csv` for `a.CSV` and for `a.csv.gz`.
+std::string format_extension(const std::filesystem::path& path);
+
+/// A file or pipe, read from front to back. Gzip is told by content and unpacked on the way.
+///
+/// Throws FileError if the system fails, and InputError if the gzip is damaged or cut off.
+class InputFile {
+ public:
+  /// `-` is standard input.
+  explicit InputFile(const std::filesystem::path& path);
+  /// Bytes that are already in memory, taken as they are.
+  InputFile(std::string name, std::string bytes);
+
+  /// For messages.
+  [[nodiscard]] const std::string& name() const { return name_; }
+  /// The bytes left to read. Unknown for gzip and pipes.
+  [[nodiscard]] std::optional<std::uint64_t> remaining() const;
+  /// The share of the stored bytes that has been read. Unknown for pipes.
+  [[nodiscard]] std::optional<double> progress() const;
+
+  /// The next `count` bytes, or all that are left, which stay unread. Valid until the next call.
+  std::string_view peek(std::size_t count);
+  /// Fills `buffer` and returns its size, or less at the end of the file.
+  std::size_t read(std::span<char> buffer);
+  /// All that is left. Throws InputError past `limits::kFileBytes`, or for gzip and pipes past
+  /// `limits::kUnpackedBytes`.
+  std::string read_rest();
+
+ private:
+  struct Closer {
+    void operator()(gzFile_s* stream) const;
+  };
+
+  std::size_t read_stream(std::span<char> buffer);
+
+  std::string name_;
+  std::unique_ptr<gzFile_s, Closer> stream_;   ///< Null if all the bytes are in `ahead_`.
+  std::optional<std::uint64_t> stored_bytes_;  ///< For a regular file.
+  std::string ahead_;                          ///< Taken from the stream by `peek`.
+  std::size_t ahead_used_ = 0;
+};
+
+/// The whole of a file, unpacked, within the limits of `InputFile::read_rest`.
+std::string read_file(const std::filesystem::path& path);
+
+/// A file that appears whole, on `commit`, or not at all. Until then an existing one is untouched,
+/// whatever ends the process. Throws FileError.
+///
+/// A symbolic link is followed, and a replaced file keeps its permissions. A name that ends in
+/// `.gz` is packed. Devices, FIFOs and `-` (standard output) cannot be replaced, so they are
+/// written directly.
+class OutputFile {
+ public:
+  explicit OutputFile(const std::filesystem::path& path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  void write(std::string_view bytes);
+  template <typename T>
+  void write_array(std::span<const T> values) {
+    write({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
+  }
+
+  [[nodiscard]] bool can_rewrite() const { return !target_.empty() && packer_ == nullptr; }
+  /// Replaces the first bytes that were written. Requires `can_rewrite()`.
+  void rewrite_start(std::string_view bytes);
+
+  /// Waits until the bytes are on the disk. Call it on each of several files that belong together
+  /// before committing any, so that a full disk changes none of them. Nothing is written after it.
+  void sync();
+  /// Gives the file its name. Without `sync`, a power cut soon after may still cost its content.
+  void commit();
+
+ private:
+  void open_replacement();
+  void flush();
+  void finish_writing();
+  void discard() noexcept;
+
+  std::string name_;
+  std::filesystem::path target_;     ///< What `commit` replaces; empty if written directly.
+  std::filesystem::path temporary_;  ///< Empty while the new file has no name.
+  int descriptor_ = -1;
+  gzFile_s* packer_ = nullptr;
+  std::string pending_;  ///< Small writes, gathered.
+};
+
+/// Writes, syncs and commits an OutputFile.
+void write_file(const std::filesystem::path& path, std::string_view bytes);
+
+}  // namespace dagmill::io

@@ -1,0 +1,207 @@
+#include "host/io/sparse.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <string>
+
+#include "dagmill/limits.hpp"
+#include "host/graph/message.hpp"
+#include "host/io/text.hpp"
+
+namespace dagmill::io {
+namespace {
+
+constexpr auto kLargestIndex = static_cast<std::uint32_t>(limits::kValues);
+
+// Walks the lines that hold something, and splits each into its fields.
+class Lines {
+ public:
+  explicit Lines(InputFile& file) : name_(file.name()), text_(file.read_rest()), rest_(text_) {
+    require_text(name_, text_);
+    if (rest_.starts_with(kByteOrderMark)) rest_.remove_prefix(kByteOrderMark.size());
+  }
+
+  // Comments are skipped unless asked for.
+  bool next(bool comments = false) {
+    while (!rest_.empty()) {
+      ++number_;
+      line_ = trim(take_line(rest_));
+      if (!comments && (line_.starts_with('%') || line_.starts_with('#'))) continue;
+      split();
+      if (count_ > 0) return true;
+    }
+    return false;
+  }
+
+  [[nodiscard]] std::size_t bytes_left() const { return rest_.size(); }
+  [[nodiscard]] std::size_t count() const { return count_; }
+  [[nodiscard]] std::string_view operator[](std::size_t field) const { return fields_[field]; }
+
+  template <typename... Parts>
+  [[noreturn]] void fail(const Parts&... parts) const {
+    refuse(name_, ": line ", number_, ": ", parts...);
+  }
+  void expect_fields(std::size_t count, const char* meaning) const {
+    if (count_ != count) fail("expected ", meaning, ", but found ", excerpt(line_), ".");
+  }
+
+  [[nodiscard]] double number(std::size_t field) const {
+    const std::string_view text = fields_[field];
+    std::uint32_t whole = 0;  // Most fields are, and this is much faster.
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), whole);
+    if (error == std::errc{} && end == text.data() + text.size()) return whole;
+    auto value = parse_number<double>(text);
+    if (!value) value = parse_decimal_comma<double>(text);
+    if (!value) fail(excerpt(text), " in column ", field + 1, " is not a number.");
+    return *value;
+  }
+  // numpy.savetxt writes indices as 1.000e+00, so any whole number will do.
+  [[nodiscard]] std::uint64_t whole(std::size_t field, std::uint64_t least, std::uint64_t most,
+                                    const char* meaning) const {
+    const double value = number(field);
+    if (value >= static_cast<double>(least) && value <= static_cast<double>(most)) {
+      const auto result = static_cast<std::uint64_t>(value);
+      if (static_cast<double>(result) == value) return result;
+    }
+    fail("the ", meaning, " is ", excerpt(fields_[field]), ", but must be a whole number from ",
+         least, " to ", most, ".");
+  }
+  [[nodiscard]] SparseMatrix::Entry entry(std::uint32_t rows, std::uint32_t columns) const {
+    return {static_cast<std::uint32_t>(whole(0, 1, rows, "row") - 1),
+            static_cast<std::uint32_t>(whole(1, 1, columns, "column") - 1),
+            count_ > 2 ? number(2) : 1.0};
+  }
+
+ private:
+  // Commas part the fields only if one ends the first; otherwise they are decimal commas.
+  void split() {
+    const auto parts = [](char c) { return is_blank(c) || c == ';' || c == '"'; };
+    const char* last = line_.data() + line_.size();
+    bool commas = true;
+    count_ = 0;
+    for (const char* at = line_.data(); at != last; at += at != last ? 1 : 0) {
+      const char* first = at;
+      while (at != last && !parts(*at) && (*at != ',' || !commas)) ++at;
+      if (at == first) continue;
+      if (count_ == 0) {
+        const char* after = std::find_if_not(at, last, parts);
+        commas = after != last && *after == ',';
+      }
+      if (count_ < fields_.size()) fields_[count_] = {first, at};
+      ++count_;
+    }
+  }
+
+  std::string name_;
+  std::string text_;
+  std::string_view rest_;
+  std::string_view line_;
+  std::uint64_t number_ = 0;
+  std::array<std::string_view, 5> fields_;
+  std::size_t count_ = 0;
+};
+
+struct Banner {
+  bool coordinate = true;
+  bool pattern = false;
+  double mirror = 0;  // The factor for an entry's mirror image, or 0 if it has none.
+};
+
+Banner read_banner(Lines& lines) {
+  const auto word = [&](std::size_t field) { return lower_case(std::string(lines[field])); };
+  if (!lines.next(true) || lines.count() != 5 || word(0) != kMatrixMarketBanner ||
+      word(1) != "matrix") {
+    lines.fail(
+        "a Matrix Market file begins like \"%%MatrixMarket matrix coordinate real general\".");
+  }
+  const auto choose = [&](std::size_t field, std::initializer_list<std::string_view> choices) {
+    std::string choice = word(field);
+    if (std::ranges::find(choices, choice) == choices.end()) {
+      lines.fail("a Matrix Market file marked ", excerpt(choice),
+                 " cannot be read as real numbers.");
+    }
+    return choice;
+  };
+  Banner banner;
+  banner.coordinate = choose(2, {"coordinate", "array"}) == "coordinate";
+  banner.pattern =
+      choose(3, {"real", "double", "integer", "unsigned-integer", "pattern"}) == "pattern";
+  const std::string symmetry = choose(4, {"general", "symmetric", "skew-symmetric", "hermitian"});
+  if (symmetry != "general") banner.mirror = symmetry == "skew-symmetric" ? -1 : 1;
+  if (banner.pattern && !banner.coordinate) lines.fail("an array cannot be a pattern.");
+  return banner;
+}
+
+}  // namespace
+
+SparseMatrix read_matrix_market(InputFile file) {
+  Lines lines(file);
+  const Banner banner = read_banner(lines);
+  if (!lines.next()) lines.fail("the file is cut off before the line that gives its size.");
+  lines.expect_fields(banner.coordinate ? 3 : 2, "the size of the matrix");
+  SparseMatrix matrix;
+  matrix.rows = static_cast<std::uint32_t>(lines.whole(0, 0, kLargestIndex, "row count"));
+  matrix.columns = static_cast<std::uint32_t>(lines.whole(1, 0, kLargestIndex, "column count"));
+  if (banner.mirror != 0 && matrix.rows != matrix.columns) {
+    lines.fail("a symmetric matrix must be square.");
+  }
+
+  // An array goes down each column: from the top, the diagonal, or if skew just below that.
+  const std::uint32_t skew = banner.mirror < 0 ? 1 : 0;
+  const std::uint64_t side = matrix.rows;
+  const std::uint64_t count = banner.coordinate ? lines.whole(2, 0, limits::kEdges, "entry count")
+                              : banner.mirror == 0 ? side * matrix.columns
+                                                   : side * (side + 1) / 2 - side * skew;
+  SparseMatrix::Entry next_in_array = {skew, 0, 0};
+
+  if (count <= lines.bytes_left() / 4 && banner.coordinate) matrix.entries.reserve(count);
+  for (std::uint64_t done = 0; done < count; ++done) {
+    if (!lines.next()) lines.fail("the file is cut off after ", done, " of ", count, " entries.");
+    SparseMatrix::Entry entry = next_in_array;
+    if (banner.coordinate) {
+      lines.expect_fields(banner.pattern ? 2 : 3,
+                          banner.pattern ? "a row and a column" : "a row, a column and a value");
+      entry = lines.entry(matrix.rows, matrix.columns);
+    } else {
+      lines.expect_fields(1, "one value");
+      entry.value = lines.number(0);
+      if (++next_in_array.row == matrix.rows) {
+        ++next_in_array.column;
+        next_in_array.row = banner.mirror == 0 ? 0 : next_in_array.column + skew;
+      }
+      if (entry.value == 0) continue;
+    }
+    matrix.entries.push_back(entry);
+    if (banner.mirror != 0 && entry.row != entry.column) {
+      matrix.entries.push_back({entry.column, entry.row, banner.mirror * entry.value});
+    }
+  }
+  if (lines.next()) lines.fail("the file goes on after the ", count, " entries that it announces.");
+  return matrix;
+}
+
+SparseMatrix read_triples(InputFile file) {
+  Lines lines(file);
+  SparseMatrix matrix;
+  bool headed = false;
+  while (lines.next()) {
+    // Above the first entry, a line that begins with two words is a title or a header.
+    const auto is_word = [&](std::size_t field) {
+      return field >= lines.count() || !parse_number<double>(lines[field]);
+    };
+    if (matrix.entries.empty() && is_word(0) && (is_word(1) || lines.count() != 3)) {
+      headed = true;
+      continue;
+    }
+    lines.expect_fields(3, "a row, a column and a value");
+    const SparseMatrix::Entry entry = lines.entry(kLargestIndex, kLargestIndex);
+    matrix.rows = std::max(matrix.rows, entry.row + 1);
+    matrix.columns = std::max(matrix.columns, entry.column + 1);
+    matrix.entries.push_back(entry);
+  }
+  if (headed && matrix.entries.empty()) lines.fail("no line holds a row, a column and a value.");
+  return matrix;
+}
+
+}  // namespace dagmill::io

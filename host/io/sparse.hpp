@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "host/io/file.hpp"
+
+namespace dagmill::io {
+
+inline constexpr std::string_view kMatrixMarketBanner = "%%matrixmarket";
+
+struct SparseMatrix {
+  /// Indices start at 0 here, and at 1 in the files.
+  struct Entry {
+    std::uint32_t row;
+    std::uint32_t column;
+    double value;
+  };
+
+  /// At most `limits::kValues` each, but only claims: check them before allocating by them.
+  std::uint32_t rows = 0;
+  std::uint32_t columns = 0;
+  /// In the file's order. Repeated ones add.
+  std::vector<Entry> entries;
+};
+
+/// Reads coordinate and array files of real, integer or pattern values. The half that a symmetric
+/// or skew-symmetric file leaves out is filled in, and an array's zeros are left out.
+/// Throws InputError.
+SparseMatrix read_matrix_market(InputFile file);
+
+/// Reads lines of row, column and value, parted by tabs, spaces, commas or semicolons, perhaps
+/// below a header. Such a file does not state its size, so that is taken from the largest indices.
+/// Throws InputError.
+SparseMatrix read_triples(InputFile file);
+
+}  // namespace dagmill::io
