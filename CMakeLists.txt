@@ -17,6 +17,7 @@ target_include_directories(dagmill PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 
 add_subdirectory(host/graph)
 add_subdirectory(host/reference)
+add_subdirectory(host/generate)
 add_subdirectory(host/io)
 
 if(DAGMILL_TESTS)

@@ -6,6 +6,7 @@
 #include "dagmill/draw.hpp"
 #include "dagmill/errors.hpp"
 #include "dagmill/evaluator.hpp"
+#include "dagmill/generate.hpp"
 #include "dagmill/io.hpp"
 #include "dagmill/limits.hpp"
 #include "dagmill/neat.hpp"

@@ -1,0 +1,3 @@
+dagmill_add_part(generate
+  random_dag.cpp
+  workloads.cpp)
