@@ -1,4 +1,4 @@
-find_package(GTest REQUIRED)
+dagmill_require(gtest)
 
 # One executable for each area. Tests are compiled without optimization, which builds them faster.
 function(dagmill_add_tests name)

@@ -1,4 +1,4 @@
-find_package(ZLIB REQUIRED)
+dagmill_require(zlib)
 
 dagmill_add_part(io
   dtype.cpp
@@ -6,5 +6,5 @@ dagmill_add_part(io
   npy.cpp
   output_file.cpp
   sparse.cpp)
-target_link_libraries(dagmill_io PRIVATE ZLIB::ZLIB)
-target_link_libraries(dagmill PRIVATE ZLIB::ZLIB)
+target_link_libraries(dagmill_io PRIVATE deps::zlib)
+target_link_libraries(dagmill PRIVATE "$<BUILD_INTERFACE:${DAGMILL_ZLIB_LIBRARY}>")
