@@ -19,6 +19,7 @@ target_compile_features(dagmill PUBLIC cxx_std_20)
 target_include_directories(dagmill PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 
 add_subdirectory(host/graph)
+add_subdirectory(host/layers)
 add_subdirectory(host/reference)
 add_subdirectory(host/generate)
 add_subdirectory(host/io)

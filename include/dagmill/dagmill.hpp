@@ -8,6 +8,7 @@
 #include "dagmill/evaluator.hpp"
 #include "dagmill/generate.hpp"
 #include "dagmill/io.hpp"
+#include "dagmill/layers.hpp"
 #include "dagmill/limits.hpp"
 #include "dagmill/neat.hpp"
 #include "dagmill/population.hpp"

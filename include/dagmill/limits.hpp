@@ -15,6 +15,12 @@ inline constexpr std::uint64_t kFileBytes = std::uint64_t{64} << 30;
 inline constexpr std::uint64_t kUnpackedBytes = std::uint64_t{512} << 20;
 /// Bytes in one line of CSV.
 inline constexpr std::uint64_t kLineBytes = std::uint64_t{64} << 20;
+/// Edges and nodes of a network that is made from tensors: by the layer builders, or from ONNX.
+inline constexpr std::uint64_t kTensorEdges = 2'000'000'000;
+inline constexpr std::uint64_t kTensorNodes = 20'000'000;
+/// Elements of one tensor that is not a strided view, and the axes of any.
+inline constexpr std::uint64_t kTensorElements = std::uint64_t{1} << 27;
+inline constexpr std::uint64_t kTensorRank = 32;
 /// Terms of one median.
 inline constexpr std::uint64_t kMedianTerms = 4096;
 /// Nesting of brackets and calls in an expression, and of lists and objects in JSON.

@@ -1,0 +1,296 @@
+#include "dagmill/tensor.hpp"
+
+#include <numeric>
+#include <utility>
+
+#include "host/layers/shapes.hpp"
+
+namespace dagmill {
+namespace {
+
+Dependence dependence_of(Ref ref) {
+  if (ref.kind() == Ref::Kind::constant) return Dependence::constants;
+  return ref.kind() == Ref::Kind::parameter ? Dependence::parameters : Dependence::inputs;
+}
+
+Shape without_ones(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+}  // namespace
+
+Tensor::Tensor(Shape shape, Dependence dependence)
+    : shape_(std::move(shape)), size_(volume(shape_)), dependence_(dependence), first_() {
+  strides_ = contiguous_strides(shape_);
+}
+
+Tensor::Tensor(Shape shape, Ref first) : Tensor(std::move(shape), dependence_of(first)) {
+  first_ = first;
+}
+
+Tensor::Tensor(Shape shape, std::vector<Ref> refs, std::optional<Dependence> dependence)
+    : Tensor(std::move(shape), dependence.value_or(Dependence::constants)) {
+  if (std::ssize(refs) != size_) {
+    refuse(refs.size(), " elements do not fill the shape ", to_string(shape_));
+  }
+  if (!dependence) {
+    for (const Ref ref : refs) dependence_ = std::max(dependence_, dependence_of(ref));
+  }
+  refs_ = std::make_shared<const std::vector<Ref>>(std::move(refs));
+}
+
+Tensor Tensor::sparse(Shape shape, std::vector<Entry> entries) {
+  Tensor result(std::move(shape), Dependence::parameters);
+  if (!std::ranges::is_sorted(entries, {}, &Entry::position)) {
+    std::ranges::sort(entries, {}, &Entry::position);
+  }
+  std::int64_t previous = -1;
+  for (const Entry& entry : entries) {
+    if (entry.position < 0 || entry.position >= result.size_) {
+      refuse("position ", entry.position, " is outside the shape ", to_string(result.shape_));
+    }
+    if (entry.position == previous) refuse("position ", previous, " is given twice");
+    previous = entry.position;
+  }
+  result.entries_ = std::make_shared<const std::vector<Entry>>(std::move(entries));
+  result.is_sparse_ = true;
+  return result;
+}
+
+Tensor Tensor::placeholder(Shape shape, Dependence dependence) {
+  return {std::move(shape), dependence};
+}
+
+std::int64_t Tensor::axis(std::int64_t axis) const {
+  if (axis < -rank() || axis >= rank()) {
+    refuse("a tensor of shape ", to_string(shape_), " has no axis ", axis);
+  }
+  return axis < 0 ? axis + rank() : axis;
+}
+
+Ref Tensor::stored(std::int64_t offset) const {
+  if (refs_) return (*refs_)[offset];
+  if (!entries_) return first_ + offset;
+  const auto entry = std::ranges::lower_bound(*entries_, offset, {}, &Entry::position);
+  return entry != entries_->end() && entry->position == offset ? entry->ref : Ref::zero();
+}
+
+// The distance in storage between neighbours in C order, if it is always the same.
+std::optional<std::int64_t> Tensor::even_stride() const {
+  if (size_ == 0) return 0;
+  std::optional<std::int64_t> stride;
+  std::int64_t inner = 1;
+  for (std::size_t axis = shape_.size(); axis-- > 0;) {
+    if (shape_[axis] == 1) continue;
+    if (!stride) stride = strides_[axis];
+    if (strides_[axis] % inner != 0 || strides_[axis] / inner != *stride) return std::nullopt;
+    inner *= shape_[axis];
+  }
+  return stride.value_or(0);
+}
+
+std::vector<Ref> Tensor::refs() const {
+  if (is_placeholder()) refuse("a placeholder has no elements");
+  std::vector<Ref> result(stored_volume(shape_));
+  Shape index(shape_.size());
+  std::int64_t offset = offset_;
+  for (Ref& ref : result) {
+    ref = stored(offset);
+    for (std::size_t axis = shape_.size(); axis-- > 0;) {
+      offset += strides_[axis];
+      if (++index[axis] < shape_[axis]) break;
+      offset -= strides_[axis] * shape_[axis];
+      index[axis] = 0;
+    }
+  }
+  return result;
+}
+
+std::optional<std::span<const Tensor::Entry>> Tensor::entries() const {
+  if (!is_sparse_) return std::nullopt;
+  return *entries_;
+}
+
+std::optional<RefList> Tensor::as_run() const {
+  const std::optional<std::int64_t> stride = even_stride();
+  if (!first_ || !stride || std::cmp_greater(size_, limits::kValues)) return std::nullopt;
+  if (size_ == 0) return RefList{};
+  return RefList::run(first_ + offset_, static_cast<std::uint32_t>(size_),
+                      static_cast<std::int32_t>(*stride));
+}
+
+Tensor Tensor::reshape(Shape shape) const {
+  const Shape asked = shape;
+  if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
+    *open = 1;
+    *open = size_ / std::max<std::int64_t>(volume(shape), 1);
+  }
+  if (volume(shape) != size_) {
+    refuse("the shape ", to_string(shape_), " cannot become ", to_string(asked));
+  }
+  if (is_placeholder()) return placeholder(std::move(shape), dependence_);
+
+  Tensor result = *this;
+  result.strides_ = contiguous_strides(shape);
+  if (const std::optional<std::int64_t> spacing = even_stride()) {
+    for (std::int64_t& stride : result.strides_) stride *= *spacing;
+  } else if (without_ones(shape) == without_ones(shape_)) {
+    for (std::size_t from = 0, to = 0; to < shape.size(); ++to) {
+      if (shape[to] == 1) continue;
+      while (shape_[from] == 1) ++from;
+      result.strides_[to] = strides_[from++];
+    }
+  } else {
+    return {std::move(shape), refs(), dependence_};
+  }
+  result.shape_ = std::move(shape);
+  return result;
+}
+
+Tensor Tensor::transpose(const Shape& order) const {
+  if (std::ssize(order) != rank() || !std::ranges::is_permutation(order, counting(0, rank()))) {
+    refuse(to_string(order), " is not an order of the axes of ", to_string(shape_));
+  }
+  if (std::ranges::is_sorted(order)) return *this;
+  Tensor result = *this;
+  for (std::size_t axis = 0; axis < order.size(); ++axis) {
+    result.shape_[axis] = shape_[order[axis]];
+    result.strides_[axis] = strides_[order[axis]];
+  }
+  if (!is_sparse_) return result;
+
+  const Shape old_strides = contiguous_strides(shape_);
+  std::vector<Entry> moved = *entries_;
+  for (Entry& entry : moved) {
+    std::int64_t position = 0;
+    for (const std::int64_t axis : order) {
+      position = position * shape_[axis] + entry.position / old_strides[axis] % shape_[axis];
+    }
+    entry.position = position;
+  }
+  return sparse(result.shape_, std::move(moved));
+}
+
+Tensor Tensor::move_axis(std::int64_t from, std::int64_t to) const {
+  Shape order = counting(0, rank());
+  order.erase(order.begin() + axis(from));
+  order.insert(order.begin() + axis(to), axis(from));
+  return transpose(order);
+}
+
+Tensor Tensor::slice(std::int64_t axis, std::int64_t start, std::int64_t count,
+                     std::int64_t step) const {
+  axis = this->axis(axis);
+  const std::int64_t extent = shape_[axis];
+  if (count <= 1) step = 1;
+  if (count == 0) start = 0;
+  const double last =
+      static_cast<double>(start) + (static_cast<double>(count) - 1) * static_cast<double>(step);
+  if (count != 0 && (count < 0 || start < 0 || start >= extent || last < 0 ||
+                     last >= static_cast<double>(extent))) {
+    refuse(count, " elements from ", start, " on do not lie within axis ", axis, " of ",
+           to_string(shape_));
+  }
+  Tensor result = *this;
+  result.offset_ += start * strides_[axis];
+  result.strides_[axis] *= step;
+  result.shape_[axis] = count;
+  result.size_ = volume(result.shape_);
+  result.is_sparse_ = is_sparse_ && count == extent && step == 1;
+  return result;
+}
+
+Tensor Tensor::gather(std::int64_t axis, std::span<const std::int64_t> indices) const {
+  axis = this->axis(axis);
+  const std::int64_t extent = shape_[axis];
+  for (const std::int64_t index : indices) {
+    if (index < 0 || index >= extent) {
+      refuse("index ", index, " is outside axis ", axis, " of ", to_string(shape_));
+    }
+  }
+  if (indices.size() == 1) return slice(axis, indices[0], 1);
+  Shape shape = shape_;
+  shape[axis] = std::ssize(indices);
+  if (is_placeholder()) return placeholder(std::move(shape), dependence_);
+
+  const std::size_t count = stored_volume(shape);
+  const std::int64_t inner = volume(extents(shape_, axis + 1, rank()));
+  const std::vector<Ref> all = refs();
+  std::vector<Ref> result;
+  result.reserve(count);
+  for (auto block = all.begin(); result.size() < count; block += extent * inner) {
+    for (const std::int64_t index : indices) {
+      result.insert(result.end(), block + index * inner, block + (index + 1) * inner);
+    }
+  }
+  return {std::move(shape), std::move(result), dependence_};
+}
+
+Tensor Tensor::broadcast_to(const Shape& shape) const {
+  if (shape == shape_) return *this;
+  if (broadcast_shape(shape_, shape) != shape) {
+    refuse("the shape ", to_string(shape_), " does not broadcast to ", to_string(shape));
+  }
+  Tensor result = *this;
+  result.shape_ = shape;
+  result.size_ = volume(shape);
+  result.strides_.assign(shape.size(), 0);
+  result.is_sparse_ = is_sparse_ && result.size_ == size_;
+  const std::size_t added = shape.size() - shape_.size();
+  for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
+    if (shape_[axis] != 1) result.strides_[added + axis] = strides_[axis];
+  }
+  return result;
+}
+
+Tensor concatenate(std::span<const Tensor> parts, std::int64_t axis) {
+  if (parts.empty()) refuse("there are no tensors to join");
+  if (parts.size() == 1) return parts[0];
+  axis = parts[0].axis(axis);
+  Shape shape = parts[0].shape();
+  shape[axis] = 0;
+  Dependence dependence = Dependence::constants;
+  for (const Tensor& part : parts) {
+    Shape expected = shape;
+    expected[axis] = part.extent(axis);
+    if (part.shape() != expected) {
+      refuse("the shapes ", to_string(parts[0].shape()), " and ", to_string(part.shape()),
+             " cannot be joined along axis ", axis);
+    }
+    shape[axis] += part.extent(axis);
+    volume(shape);
+    dependence = std::max(dependence, part.dependence());
+  }
+  if (std::ranges::any_of(parts, &Tensor::is_placeholder)) {
+    return Tensor::placeholder(std::move(shape), dependence);
+  }
+
+  std::vector<Ref> result(stored_volume(shape));
+  const std::int64_t block = volume(extents(shape, axis, std::ssize(shape)));
+  std::int64_t start = 0;
+  for (const Tensor& part : parts) {
+    const std::vector<Ref> refs = part.refs();
+    const std::int64_t run = volume(extents(part.shape(), axis, part.rank()));
+    for (std::int64_t outer = 0; outer * run < part.size(); ++outer) {
+      std::copy_n(refs.begin() + outer * run, run, result.begin() + outer * block + start);
+    }
+    start += run;
+  }
+  return {std::move(shape), std::move(result), dependence};
+}
+
+Shape broadcast_shape(const Shape& first, const Shape& second) {
+  Shape result = first.size() >= second.size() ? first : second;
+  const Shape& shorter = first.size() >= second.size() ? second : first;
+  for (std::size_t axis = 0; axis < shorter.size(); ++axis) {
+    std::int64_t& extent = result[result.size() - shorter.size() + axis];
+    if (extent == 1) extent = shorter[axis];
+    if (shorter[axis] != 1 && shorter[axis] != extent) {
+      refuse("the shapes ", to_string(first), " and ", to_string(second), " do not broadcast");
+    }
+  }
+  return result;
+}
+
+}  // namespace dagmill
