@@ -1,2 +1,3 @@
 dagmill_add_part(reference
-  reference.cpp)
+  reference.cpp
+  verify.cpp)

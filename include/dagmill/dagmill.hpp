@@ -12,5 +12,8 @@
 #include "dagmill/limits.hpp"
 #include "dagmill/neat.hpp"
 #include "dagmill/population.hpp"
+#include "dagmill/printable.hpp"
 #include "dagmill/reference.hpp"
+#include "dagmill/rows.hpp"
 #include "dagmill/sparse.hpp"
+#include "dagmill/verify.hpp"

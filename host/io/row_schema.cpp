@@ -1,0 +1,61 @@
+#include <algorithm>
+#include <string>
+
+#include "dagmill/rows.hpp"
+
+namespace dagmill {
+namespace {
+
+std::string element_name(const std::string& name, std::size_t index) {
+  return name + "[" + std::to_string(index) + "]";
+}
+
+RowSchema schema_of(std::size_t columns, const std::vector<TensorInfo>& tensors) {
+  RowSchema schema{.columns = columns};
+  if (tensors.size() == 1) schema.shape = tensors[0].shape;
+  for (const TensorInfo& tensor : tensors) {
+    const std::size_t count = element_count(tensor.shape);
+    for (std::size_t index = 0; index < count; ++index) {
+      schema.names.push_back(count == 1 ? tensor.name : element_name(tensor.name, index));
+    }
+  }
+  return schema;
+}
+
+std::string output_name(const Architecture& architecture, std::size_t output) {
+  const Architecture::Description& description = architecture.description();
+  const Ref ref = architecture.outputs()[output];
+  if (ref.kind() == Ref::Kind::input && !description.input_names.empty()) {
+    return description.input_names[ref.index()];
+  }
+  if (ref.kind() != Ref::Kind::value || description.node_names.empty()) {
+    return element_name("y", output);
+  }
+  const std::span<const Node> nodes = architecture.nodes();
+  const auto next = std::ranges::upper_bound(nodes, ref.index(), {}, &Node::first_value);
+  const std::size_t first = (next - 1)->first_value;
+  const std::size_t end = next == nodes.end() ? architecture.value_count() : next->first_value;
+  const std::string& name = description.node_names[next - nodes.begin() - 1];
+  if (name.empty()) return element_name("y", output);
+  return end - first == 1 ? name : element_name(name, ref.index() - first);
+}
+
+}  // namespace
+
+RowSchema input_schema(const Architecture& architecture) {
+  const Architecture::Description& description = architecture.description();
+  RowSchema schema = schema_of(architecture.input_count(), description.input_tensors);
+  if (!description.input_names.empty()) schema.names = description.input_names;
+  return schema;
+}
+
+RowSchema output_schema(const Architecture& architecture) {
+  RowSchema schema =
+      schema_of(architecture.output_count(), architecture.description().output_tensors);
+  for (std::size_t output = schema.names.size(); output < schema.columns; ++output) {
+    schema.names.push_back(output_name(architecture, output));
+  }
+  return schema;
+}
+
+}  // namespace dagmill

@@ -1,0 +1,141 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "dagmill/architecture.hpp"
+#include "dagmill/matrix.hpp"
+
+// Files of rows. Any may be gzipped, and `-` is standard input or output. Everything here throws
+// FileError if the operating system fails, and InputError, naming the file, the place and the
+// cause, if the content is at fault.
+
+namespace dagmill {
+
+namespace io {
+class RowSource;
+}
+
+enum class RowFormat : std::uint8_t { automatic, npy, csv, matrix_market, triples };
+
+/// What a row has to be.
+struct RowSchema {
+  /// The numbers in a row, or 0 for as many as the file has.
+  std::size_t columns = 0;
+  /// One for each column, or none for `x[0]`, `x[1]`, ... A CSV header is matched against them.
+  std::vector<std::string> names{};
+  /// If a row is one tensor, its shape: an array whose axes lie in another order is refused.
+  Shape shape{};
+};
+
+RowSchema input_schema(const Architecture& architecture);
+/// An output is named after its tensor or its node, or else `y[0]`, `y[1]`, ...
+RowSchema output_schema(const Architecture& architecture);
+
+/// What is left unset is worked out from the file.
+struct ReadOptions {
+  RowFormat format = RowFormat::automatic;
+
+  // CSV.
+  std::optional<char> separator{};  ///< A space stands for any run of spaces and tabs.
+  std::optional<char> decimal{};    ///< `.` or `,`.
+  std::optional<bool> header{};     ///< Whether the first line is a header, whatever it holds.
+  int threads = 1;
+
+  /// Is told, a sentence at a time, what was left out or assumed.
+  std::function<void(std::string_view)> notice{};
+};
+
+/// Reads rows from front to back. CSV and .npy in C order stream in constant memory; the other
+/// forms are held as they are stored, and made into rows on demand.
+class RowReader {
+ public:
+  explicit RowReader(const std::filesystem::path& path, const RowSchema& schema = {},
+                     const ReadOptions& options = {});
+  RowReader(RowReader&&) noexcept;
+  RowReader& operator=(RowReader&&) noexcept;
+  ~RowReader();
+
+  [[nodiscard]] std::size_t columns() const;
+  /// The rows that the file claims to have. CSV does not say.
+  [[nodiscard]] std::optional<std::size_t> rows() const;
+  /// The share that has been read, where that can be known.
+  [[nodiscard]] std::optional<double> progress() const;
+
+  /// Fills `rows`, which lie on the host, and returns their count, or less at the end of the file.
+  std::size_t read(MatrixView<float> rows);
+  std::size_t read(MatrixView<double> rows);
+
+ private:
+  std::unique_ptr<io::RowSource> source_;
+};
+
+/// A whole file. T is float or double.
+template <typename T>
+Matrix<T> read_rows(const std::filesystem::path& path, const RowSchema& schema = {},
+                    const ReadOptions& options = {});
+
+struct WriteOptions {
+  /// `npy` or `csv`. By default the name tells, and `.tsv` is parted by tabs.
+  RowFormat format = RowFormat::automatic;
+  /// For CSV: a name for each column, or none for no header.
+  std::vector<std::string> header{};
+  /// Makes the array [members, rows, columns]. In CSV, each member's rows follow the last one's.
+  std::optional<std::size_t> members{};
+  /// The count of rows, if known. It can save a pass through a temporary file.
+  std::optional<std::size_t> rows{};
+  int threads = 1;
+};
+
+/// Writes rows of float or double in constant memory, such that they read back to the same bits.
+/// The file appears whole, on `commit`, or not at all; until then an existing one is untouched.
+template <typename T>
+class RowWriter {
+ public:
+  RowWriter(const std::filesystem::path& path, std::size_t columns, WriteOptions options = {});
+  RowWriter(RowWriter&&) noexcept;
+  RowWriter& operator=(RowWriter&&) noexcept;
+  ~RowWriter();
+
+  /// Appends rows that lie on the host.
+  void write(MatrixView<const T> rows) { write(StackView<const T>{rows}); }
+  /// Appends rows to every member.
+  void write(StackView<const T> rows);
+  void commit();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+/// A whole file.
+void write_rows(const std::filesystem::path& path, MatrixView<const float> rows,
+                WriteOptions options = {});
+void write_rows(const std::filesystem::path& path, MatrixView<const double> rows,
+                WriteOptions options = {});
+
+/// Writes the categories of the Sparse DNN Graph Challenge: one a line, the number of each row that
+/// is not all zero, counting from 1. The file appears as RowWriter's does.
+class CategoryWriter {
+ public:
+  explicit CategoryWriter(const std::filesystem::path& path);
+  CategoryWriter(CategoryWriter&&) noexcept;
+  CategoryWriter& operator=(CategoryWriter&&) noexcept;
+  ~CategoryWriter();
+
+  void write(MatrixView<const float> rows);
+  void write(MatrixView<const double> rows);
+  void commit();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace dagmill
