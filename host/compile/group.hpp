@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "host/compile/scalar_graph.hpp"
+
+namespace dagmill {
+
+/// The live nodes of a graph, divided into groups. Groups are in topological order, and those that
+/// read the same sources are neighbours.
+struct Groups {
+  std::vector<std::uint32_t> nodes;     ///< Group after group.
+  std::vector<std::uint32_t> starts;    ///< Where each group starts in `nodes`, and then the end.
+  std::vector<std::uint32_t> group_of;  ///< By node.
+
+  [[nodiscard]] std::uint32_t size() const { return static_cast<std::uint32_t>(starts.size() - 1); }
+  std::span<const std::uint32_t> operator[](std::uint32_t group) const {
+    return std::span(nodes).subspan(starts[group], starts[group + 1] - starts[group]);
+  }
+  [[nodiscard]] RefSpan sources(const ScalarGraph& graph, std::uint32_t group) const {
+    return graph.refs(graph.nodes[nodes[starts[group]]].sources);
+  }
+};
+
+/// Joins sums with the same sources and the same form of epilogue, up to `max_width` at a time.
+/// Such nodes cannot depend on each other, so this comes before the waves.
+Groups group(const ScalarGraph& graph, int max_width);
+
+}  // namespace dagmill

@@ -1,0 +1,27 @@
+#include "host/compile/program.hpp"
+
+namespace dagmill {
+
+ProgramView Program::view() const {
+  return {.kinds = kinds.data(),
+          .groups = groups.data(),
+          .runs = runs.data(),
+          .waves = waves.data(),
+          .sources = sources.data(),
+          .targets = targets.data(),
+          .outputs = outputs.data(),
+          .kind_count = static_cast<std::uint32_t>(kinds.size()),
+          .run_count = static_cast<std::uint32_t>(runs.size()),
+          .wave_count = static_cast<std::uint32_t>(waves.size() - 1),
+          .node_count = node_count,
+          .slot_count = slot_count,
+          .input_count = input_count,
+          .output_count = static_cast<std::uint32_t>(outputs.size())};
+}
+
+std::size_t Program::bytes() const {
+  const auto size = [](const auto&... arrays) { return (std::span(arrays).size_bytes() + ...); };
+  return size(kinds, groups, runs, waves, sources, targets, outputs);
+}
+
+}  // namespace dagmill

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "dagmill/matrix.hpp"
+#include "dagmill/options.hpp"
+#include "host/runtime/member.hpp"
+
+namespace dagmill {
+
+/// One call, with arrays of type `Row`. It has a job for each member of `inputs`: the back end's
+/// members in order, or its only member with each row of `checkpoints`.
+template <typename Row>
+struct Work {
+  StackView<const Row> inputs;
+  std::optional<MatrixView<const Row>> checkpoints{};
+
+  /// Without a loss, where the outputs go.
+  StackView<Row> outputs{};
+  /// With one, each job's loss is added up over its rows into `loss_sums`, which start at zero.
+  std::optional<Loss> loss{};
+  StackView<const Row> targets{};
+  std::span<double> loss_sums{};
+
+  const Call* call;
+
+  [[nodiscard]] std::size_t jobs() const { return inputs.members; }
+  [[nodiscard]] std::size_t rows() const { return inputs.first.rows; }
+  [[nodiscard]] Memory memory() const { return inputs.first.memory; }
+  [[nodiscard]] bool is_active(std::size_t job) const {
+    return call->active.empty() || call->active[job] != 0;
+  }
+  [[nodiscard]] std::size_t member_of(std::size_t job) const { return checkpoints ? 0 : job; }
+  [[nodiscard]] bool targets_are_indices(std::size_t output_count) const {
+    return targets.first.columns != output_count;
+  }
+
+  /// The same work on a range of its rows.
+  [[nodiscard]] Work slice(std::size_t first_row, std::size_t count) const {
+    Work part = *this;
+    part.inputs = inputs.slice(first_row, count);
+    if (loss) {
+      part.targets = targets.slice(first_row, count);
+    } else {
+      part.outputs = outputs.slice(first_row, count);
+    }
+    return part;
+  }
+};
+
+/// Members on one device. The members outlive it. Shapes have been checked, and there are rows.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  virtual void run(const Work<float>& work) const = 0;
+  virtual void run(const Work<double>& work) const = 0;
+  [[nodiscard]] virtual std::string describe(std::size_t rows) const = 0;
+};
+
+/// Gives both of Backend's `run`s to one template, `Derived::run_work`.
+template <typename Derived>
+class BackendOf : public Backend {
+ public:
+  void run(const Work<float>& work) const final {
+    static_cast<const Derived*>(this)->run_work(work);
+  }
+  void run(const Work<double>& work) const final {
+    static_cast<const Derived*>(this)->run_work(work);
+  }
+};
+
+/// Makes `Typed<float>` or `Typed<double>`, by the precision in `options`.
+template <template <typename> class Typed, typename... More>
+std::unique_ptr<Backend> make_backend(std::span<const Member> members, const Options& options,
+                                      More... more) {
+  if (options.precision == Precision::float64)
+    return std::make_unique<Typed<double>>(members, options, more...);
+  return std::make_unique<Typed<float>>(members, options, more...);
+}
+
+std::unique_ptr<Backend> make_reference_backend(std::span<const Member> members,
+                                                const Options& options);
+std::unique_ptr<Backend> make_cpu_backend(std::span<const Member> members, const Options& options);
+/// Throws DeviceError if the GPU is absent.
+std::unique_ptr<Backend> make_cuda_backend(std::span<const Member> members, const Options& options,
+                                           int ordinal);
+
+/// The number of GPUs that this process can use. Starts CUDA.
+int cuda_device_count();
+/// Whether dagmill has started CUDA in this process. Does not start it.
+bool cuda_has_started();
+
+/// Copies host rows, converting their type.
+template <typename From, typename To>
+void copy_rows(MatrixView<From> from, MatrixView<To> to) {
+  if (from.stride == from.columns && to.stride == to.columns) {
+    std::copy_n(from.data, from.rows * from.columns, to.data);
+    return;
+  }
+  for (std::size_t row = 0; row < from.rows; ++row)
+    std::ranges::copy(from.row(row), to.row(row).begin());
+}
+
+}  // namespace dagmill

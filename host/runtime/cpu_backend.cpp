@@ -1,0 +1,188 @@
+#include <algorithm>
+#include <vector>
+
+#include "host/graph/message.hpp"
+#include "host/runtime/backend.hpp"
+#include "host/runtime/cpu_tiles.hpp"
+#include "host/runtime/machine.hpp"
+#include "host/runtime/thread_pool.hpp"
+#include "kernels/loss.hpp"
+
+namespace dagmill {
+namespace {
+
+// Costs are in edge evaluations of a full tile, of which a core does some tens each nanosecond.
+constexpr double kNodeCost = 4;
+constexpr double kSmallestTask = 2e5;  // Worth handing to another thread.
+constexpr double kLargestTask = 2e9;   // Polls stay a fraction of a second apart.
+constexpr std::size_t kTasksPerThread = 16;
+// A loss is summed over this many parts of the rows at most, whatever the number of threads.
+constexpr std::size_t kLossParts = 256;
+
+std::size_t divide_up(std::size_t count, std::size_t size) { return (count + size - 1) / size; }
+
+template <typename T>
+class CpuBackend final : public BackendOf<CpuBackend<T>> {
+  static constexpr std::size_t kNarrowRows = CpuTiles<T>::kNarrowRows;
+  static constexpr std::size_t kWideRows = CpuTiles<T>::kWideRows;
+
+ public:
+  CpuBackend(std::span<const Member> members, const Options& options)
+      : members_(members),
+        tuning_(options.tuning),
+        tiles_(options.tuning),
+        threads_(options.threads) {
+    for (const Member& member : members) {
+      const Program& program = member.program();
+      const auto* weights = std::get_if<std::vector<T>>(&member.weights);
+      jobs_.push_back({program.view(), weights != nullptr ? weights->data() : nullptr, nullptr});
+      const auto ends = static_cast<double>(program.input_count + program.outputs.size());
+      row_cost_ +=
+          (static_cast<double>(program.edge_count) + kNodeCost * (program.node_count + ends + 1)) /
+          static_cast<double>(members.size());
+    }
+  }
+
+  // The rows of each job are cut into parts, and a task is some consecutive parts.
+  template <typename Row>
+  void run_work(const Work<Row>& work) const {
+    const double job_cost = row_cost_ * static_cast<double>(std::max(work.rows(), kNarrowRows));
+    if (work.jobs() == 1 && !work.loss &&
+        (job_cost < 2 * kSmallestTask || work.rows() <= kNarrowRows)) {
+      if (work.is_active(0)) run_rows(work, 0, 0, work.rows());
+      return;
+    }
+
+    const std::size_t part_rows = choose_part_rows(work);
+    const std::size_t job_parts = divide_up(work.rows(), part_rows);
+    const std::size_t parts = work.jobs() * job_parts;
+    const double part_cost = job_cost / static_cast<double>(job_parts);
+    const double task_cost = std::clamp(
+        part_cost * static_cast<double>(parts) / static_cast<double>(threads_ * kTasksPerThread),
+        kSmallestTask, kLargestTask);
+    const auto task_parts = static_cast<std::size_t>(std::max(1.0, task_cost / part_cost));
+
+    std::vector<double> part_losses(work.loss ? parts : 0);
+    const auto run_task = [&](std::size_t task) {
+      const std::size_t end = std::min(parts, (task + 1) * task_parts);
+      for (std::size_t part = task * task_parts; part < end;) {
+        const std::size_t job = part / job_parts;
+        const std::size_t count = work.loss ? 1 : std::min(end, (job + 1) * job_parts) - part;
+        const std::size_t first_row = part % job_parts * part_rows;
+        if (work.is_active(job)) {
+          const double loss =
+              run_rows(work, job, first_row, std::min(count * part_rows, work.rows() - first_row));
+          if (work.loss) part_losses[part] = loss;
+        }
+        part += count;
+      }
+    };
+    parallel_for(divide_up(parts, task_parts), threads_, run_task, work.call->poll);
+    for (std::size_t part = 0; part < part_losses.size(); ++part)
+      work.loss_sums[part / job_parts] += part_losses[part];
+  }
+
+  [[nodiscard]] std::string describe(std::size_t rows) const override {
+    const std::size_t tile = tiles_.tile_rows(jobs_[0].program, rows);
+    return concat("cpu (", instruction_set(tuning_).name, "): ", tile, "-row tiles on ", threads_,
+                  threads_ == 1 ? " thread" : " threads");
+  }
+
+ private:
+  template <typename Row>
+  [[nodiscard]] std::size_t choose_part_rows(const Work<Row>& work) const {
+    if (work.loss) return divide_up(work.rows(), kLossParts * kWideRows) * kWideRows;
+    const std::size_t share = divide_up(work.jobs() * work.rows(), threads_);
+    return std::min(kWideRows, divide_up(share, kNarrowRows) * kNarrowRows);
+  }
+
+  // Runs some rows of one job on this thread. Returns the sum of their losses, if there is a loss.
+  template <typename Row>
+  double run_rows(const Work<Row>& work, std::size_t job_index, std::size_t first_row,
+                  std::size_t rows) const {
+    constexpr bool kConverts = !std::is_same_v<Row, T>;
+    const Member& member = members_[work.member_of(job_index)];
+    Job<T> job = jobs_[work.member_of(job_index)];
+    const ProgramView& program = job.program;
+
+    std::vector<T> converted_theta;
+    std::span<const T> theta;
+    std::vector<T> uniforms;
+    if (work.checkpoints) {
+      const std::span<const Row> given = work.checkpoints->row(job_index);
+      if constexpr (kConverts) {
+        converted_theta.assign(given.begin(), given.end());
+        theta = converted_theta;
+      } else {
+        theta = given;
+      }
+      uniforms = compute_uniforms<T>(member.compiled->uniforms, theta, tuning_);
+    }
+
+    const bool is_staged = kConverts || work.loss;
+    const std::size_t staged_rows = is_staged ? std::min(rows, kWideRows) : 0;
+    const std::size_t value_count = program.slot_count * tiles_.tile_rows(program, rows);
+    const std::size_t weight_count = work.checkpoints ? member.program().weight_refs.size() : 0;
+    const std::size_t input_count = kConverts ? staged_rows * program.input_count : 0;
+    T* const values = reinterpret_cast<T*>(thread_scratch(
+        (value_count + weight_count + input_count + staged_rows * program.output_count) *
+        sizeof(T)));
+    T* const staging = values + value_count + weight_count;
+    if (work.checkpoints) {
+      member.program().bind(theta, std::span<const T>(uniforms), values + value_count);
+      job.weights = values + value_count;
+      job.theta = theta.data();
+    }
+
+    if constexpr (!kConverts) {
+      if (!is_staged) {
+        tiles_.run(job, work.inputs[job_index].slice(first_row, rows),
+                   work.outputs[job_index].slice(first_row, rows), values);
+        return 0;
+      }
+    }
+    double loss = 0;
+    for (std::size_t done = 0; done < rows; done += staged_rows) {
+      const Work<Row> part = work.slice(first_row + done, std::min(staged_rows, rows - done));
+      const MatrixView<T> outputs{staging + input_count, part.rows(), program.output_count};
+      if constexpr (kConverts) {
+        const MatrixView<T> inputs{staging, part.rows(), program.input_count};
+        copy_rows(part.inputs[job_index], inputs);
+        tiles_.run(job, inputs, outputs, values);
+      } else {
+        tiles_.run(job, part.inputs[job_index], outputs, values);
+      }
+      loss += deliver(part, job_index, outputs);
+    }
+    return loss;
+  }
+
+  template <typename Row>
+  static double deliver(const Work<Row>& part, std::size_t job, MatrixView<T> outputs) {
+    if (!part.loss) {
+      copy_rows(outputs, part.outputs[job]);
+      return 0;
+    }
+    double loss = 0;
+    for (std::size_t row = 0; row < outputs.rows; ++row) {
+      loss += row_loss(*part.loss, outputs.row(row).data(), part.targets[job].row(row).data(),
+                       outputs.columns, part.targets_are_indices(outputs.columns));
+    }
+    return loss;
+  }
+
+  std::span<const Member> members_;
+  Tuning tuning_;
+  CpuTiles<T> tiles_;
+  int threads_;
+  std::vector<Job<T>> jobs_;
+  double row_cost_ = 0;  // The mean over the members.
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cpu_backend(std::span<const Member> members, const Options& options) {
+  return make_backend<CpuBackend>(members, options);
+}
+
+}  // namespace dagmill

@@ -1,0 +1,238 @@
+#include "host/runtime/engine.hpp"
+
+#include <atomic>
+#include <bit>
+#include <future>
+
+#include "host/graph/message.hpp"
+#include "kernels/loss.hpp"
+
+namespace dagmill {
+namespace {
+
+std::string where(Memory memory) {
+  return memory.is_host() ? "the host" : concat("cuda:", memory.cuda_ordinal);
+}
+
+template <typename Element, typename Row>
+void check_stack(const char* name, StackView<Element> stack, std::size_t jobs, std::size_t columns,
+                 const Work<Row>& work) {
+  const MatrixView<Element>& matrix = stack.first;
+  if (matrix.columns != columns)
+    refuse("the ", name, " have ", matrix.columns, " columns, but the model needs ", columns);
+  if (matrix.rows != work.rows())
+    refuse("the ", name, " have ", matrix.rows, " rows, but the inputs have ", work.rows());
+  if (stack.members != jobs)
+    refuse("the ", name, " are for ", stack.members, " members or checkpoints, but there are ",
+           jobs);
+  if (matrix.memory != work.memory())
+    refuse("the ", name, " are on ", where(matrix.memory), ", but the inputs are on ",
+           where(work.memory()));
+  if (matrix.rows == 0 || columns == 0 || jobs == 0) return;
+  if (matrix.data == nullptr) refuse("the ", name, " are a null pointer");
+  if (!std::is_const_v<Element> &&
+      ((matrix.rows > 1 && matrix.stride < columns) || (jobs > 1 && stack.stride < columns))) {
+    refuse("the ", name, " overlap: their strides must be at least ", columns);
+  }
+}
+
+template <typename Row>
+void check_class_indices(StackView<const Row> targets, std::size_t classes) {
+  for (std::size_t member = 0; member < (targets.stride == 0 ? 1 : targets.members); ++member) {
+    for (std::size_t row = 0; row < targets.first.rows; ++row) {
+      const Row label = targets[member].row(row)[0];
+      if (!is_class_index(label, classes))
+        refuse("target ", row, " is ", label, ", but the classes are 0 to ", classes - 1);
+    }
+  }
+}
+
+}  // namespace
+
+Options complete(Options options, Precision fallback) {
+  constexpr int kMaxThreads = 4096;
+  if (options.threads < 0 || options.threads > kMaxThreads)
+    refuse("threads is ", options.threads, ", but must be from 1 to ", kMaxThreads,
+           ", or 0 for every core");
+  const int width = options.tuning.group_width;
+  if (width < 1 || width > kMaxWidth || !std::has_single_bit(static_cast<unsigned>(width)))
+    refuse("group_width is ", width, ", but must be 1, 2, 4 or 8");
+  if (options.device.kind == Device::Kind::cuda && options.device.ordinals.empty())
+    options.device.ordinals = {0};
+  if (options.threads == 0) options.threads = available_threads();
+  options.precision = options.precision.value_or(fallback);
+  return options;
+}
+
+Engine::Engine(std::vector<Member> members, const Options& options)
+    : members_(std::move(members)), options_(options) {
+  for (const Member& member : members_)
+    mean_edges_ +=
+        static_cast<double>(member.program().edge_count) / static_cast<double>(members_.size());
+  if (options.device.kind == Device::Kind::cuda) {
+    for (const int ordinal : options.device.ordinals) cuda(ordinal);
+  } else {
+    host_ = (options.device.kind == Device::Kind::reference ? make_reference_backend
+                                                            : make_cpu_backend)(members_, options_);
+  }
+}
+
+const Backend& Engine::cuda(int ordinal) const {
+  const std::scoped_lock lock(mutex_);
+  std::unique_ptr<Backend>& backend = gpus_[ordinal];
+  if (!backend) backend = make_cuda_backend(members_, options_, ordinal);
+  return *backend;
+}
+
+// Rough rates suffice: near the break-even point it matters little which side wins.
+bool Engine::repays_gpu(double job_rows) const {
+  constexpr double kCoreEdgesPerSecond = 4e10;
+  constexpr double kGpuEdgesPerSecond = 2e12;
+  constexpr double kCopiedValuesPerSecond = 2e9;
+  constexpr double kCallSeconds = 2e-4;
+  constexpr double kStartSeconds = 0.5;
+  const double edges = mean_edges_ * job_rows;
+  const Model& model = members_[0].model;
+  const double copied = static_cast<double>(model.input_count() + model.output_count()) * job_rows;
+  const double saved = edges / (kCoreEdgesPerSecond * options_.threads) -
+                       edges / kGpuEdgesPerSecond - copied / kCopiedValuesPerSecond - kCallSeconds;
+  if (saved <= 0) return false;
+  // Many middling calls repay starting CUDA as well as a large one does.
+  static std::atomic<double> forgone{0};
+  return (cuda_has_started() || (forgone += saved) > kStartSeconds) && cuda_device_count() > 0;
+}
+
+const Backend& Engine::choose(Memory memory, double job_rows) const {
+  const Device& device = options_.device;
+  if (memory.is_host()) {
+    if (device.kind == Device::Kind::cuda) return cuda(device.ordinals[0]);
+    return device.kind == Device::Kind::automatic && repays_gpu(job_rows) ? cuda(0) : *host_;
+  }
+  if (device.kind != Device::Kind::automatic &&
+      std::ranges::count(device.ordinals, memory.cuda_ordinal) == 0) {
+    refuse("the rows are on ", where(memory), ", but the model is on ", to_string(device),
+           "; move one of them, or use the device 'auto'");
+  }
+  return cuda(memory.cuda_ordinal);
+}
+
+template <typename Row>
+void Engine::split_between_gpus(const Work<Row>& work) const {
+  const std::vector<int>& ordinals = options_.device.ordinals;
+  const std::size_t jobs = work.loss_sums.size();
+  std::vector<double> sums(ordinals.size() * jobs);
+
+  // Only the caller polls, and the others stop when it does.
+  std::atomic<bool> abandoned{false};
+  const Call helper_call{.active = work.call->active, .poll = [&] {
+                           if (abandoned) throw Error("the call was abandoned");
+                         }};
+  const auto run_share = [&](std::size_t index) {
+    const std::size_t first = work.rows() * index / ordinals.size();
+    Work<Row> share = work.slice(first, work.rows() * (index + 1) / ordinals.size() - first);
+    share.loss_sums = std::span(sums).subspan(index * jobs, jobs);
+    if (index > 0) share.call = &helper_call;
+    if (share.rows() > 0) cuda(ordinals[index]).run(share);
+  };
+  std::vector<std::future<void>> helpers;
+  try {
+    for (std::size_t index = 1; index < ordinals.size(); ++index)
+      helpers.push_back(std::async(std::launch::async, run_share, index));
+    run_share(0);
+    for (std::future<void>& helper : helpers) helper.get();
+  } catch (...) {
+    abandoned = true;
+    throw;
+  }
+  for (std::size_t i = 0; i < sums.size(); ++i) work.loss_sums[i % jobs] += sums[i];
+}
+
+template <typename Row>
+void Engine::dispatch(const Work<Row>& work) const {
+  if (work.rows() == 0 || work.jobs() == 0) return;
+  if (options_.device.ordinals.size() > 1 && work.memory().is_host())
+    return split_between_gpus(work);
+  choose(work.memory(), static_cast<double>(work.jobs() * work.rows())).run(work);
+}
+
+template <typename Row>
+void Engine::check_inputs(const Work<Row>& work) const {
+  const Architecture& architecture = members_[0].model.architecture();
+  const std::size_t jobs = work.checkpoints ? work.checkpoints->rows : members_.size();
+  check_stack("inputs", work.inputs, jobs, architecture.input_count(), work);
+  if (!work.call->active.empty() && work.call->active.size() != jobs) {
+    refuse("the mask has ", work.call->active.size(), " entries, but there are ", jobs,
+           " members or checkpoints");
+  }
+  if (!work.checkpoints) return;
+  if (work.checkpoints->columns != architecture.parameter_count()) {
+    refuse("each checkpoint has ", work.checkpoints->columns, " values, but the architecture has ",
+           architecture.parameter_count(), " parameters");
+  }
+  if (work.checkpoints->memory != work.memory()) {
+    refuse("the checkpoints are on ", where(work.checkpoints->memory), ", but the inputs are on ",
+           where(work.memory()));
+  }
+}
+
+template <typename Row>
+void Engine::evaluate(std::optional<MatrixView<const Row>> checkpoints, StackView<const Row> inputs,
+                      StackView<Row> outputs, const Call& call) const {
+  const Work<Row> work{
+      .inputs = inputs, .checkpoints = checkpoints, .outputs = outputs, .call = &call};
+  check_inputs(work);
+  check_stack("outputs", outputs, work.jobs(), members_[0].model.output_count(), work);
+  if (outputs.first.columns > 0) dispatch(work);
+}
+
+template <typename Row>
+std::vector<double> Engine::loss(Loss loss, std::optional<MatrixView<const Row>> checkpoints,
+                                 StackView<const Row> inputs, StackView<const Row> targets,
+                                 const Call& call) const {
+  Work<Row> work{.inputs = inputs,
+                 .checkpoints = checkpoints,
+                 .loss = loss,
+                 .targets = targets,
+                 .call = &call};
+  check_inputs(work);
+  const std::size_t outputs = members_[0].model.output_count();
+  if (outputs < (loss == Loss::mse ? 1 : 2)) {
+    refuse("the loss '", to_string(loss), "' needs ",
+           loss == Loss::mse ? "an output" : "an output for each class, so at least two",
+           ", but the model has ", outputs);
+  }
+  const bool by_index = loss != Loss::mse && targets.first.columns == 1;
+  check_stack("targets", targets, work.jobs(), by_index ? 1 : outputs, work);
+  if (work.rows() == 0) refuse("a loss is a mean over rows, and there are none");
+  if (by_index && work.memory().is_host() && work.jobs() > 0) check_class_indices(targets, outputs);
+
+  std::vector<double> losses(work.jobs());
+  work.loss_sums = losses;
+  dispatch(work);
+  for (std::size_t job = 0; job < losses.size(); ++job) {
+    losses[job] = work.is_active(job) ? losses[job] / static_cast<double>(work.rows()) : NAN;
+  }
+  return losses;
+}
+
+Summary Engine::summary() const {
+  Summary summary{.compilations = 1};
+  for (const Member& member : members_) member.summarize(summary);
+  return summary;
+}
+
+std::string Engine::describe(std::size_t rows) const {
+  return choose(Memory::host(), static_cast<double>(members_.size() * rows)).describe(rows);
+}
+
+#define DAGMILL_INSTANTIATE(Row)                                                             \
+  template void Engine::evaluate(std::optional<MatrixView<const Row>>, StackView<const Row>, \
+                                 StackView<Row>, const Call&) const;                         \
+  template std::vector<double> Engine::loss(Loss, std::optional<MatrixView<const Row>>,      \
+                                            StackView<const Row>, StackView<const Row>,      \
+                                            const Call&) const;
+DAGMILL_INSTANTIATE(float)
+DAGMILL_INSTANTIATE(double)
+#undef DAGMILL_INSTANTIATE
+
+}  // namespace dagmill

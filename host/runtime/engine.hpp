@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "host/runtime/backend.hpp"
+
+namespace dagmill {
+
+/// `options` with the precision and the threads filled in. Throws InputError for one out of range.
+Options complete(Options options, Precision fallback);
+
+/// Members with the same numbers of inputs and outputs, and their back ends. It checks each call
+/// and sends it to a device. Immutable, but for the GPUs that it sets up when they are first used.
+class Engine {
+ public:
+  /// `options` is complete. Throws DeviceError if it names hardware that is absent.
+  Engine(std::vector<Member> members, const Options& options);
+
+  template <typename Row>
+  void evaluate(std::optional<MatrixView<const Row>> checkpoints, StackView<const Row> inputs,
+                StackView<Row> outputs, const Call& call) const;
+
+  template <typename Row>
+  std::vector<double> loss(Loss loss, std::optional<MatrixView<const Row>> checkpoints,
+                           StackView<const Row> inputs, StackView<const Row> targets,
+                           const Call& call) const;
+
+  [[nodiscard]] std::span<const Member> members() const { return members_; }
+  [[nodiscard]] Summary summary() const;
+  [[nodiscard]] std::string describe(std::size_t rows) const;
+
+ private:
+  template <typename Row>
+  void check_inputs(const Work<Row>& work) const;
+  template <typename Row>
+  void dispatch(const Work<Row>& work) const;
+  template <typename Row>
+  void split_between_gpus(const Work<Row>& work) const;
+  const Backend& choose(Memory memory, double job_rows) const;
+  const Backend& cuda(int ordinal) const;
+  bool repays_gpu(double job_rows) const;
+
+  std::vector<Member> members_;
+  Options options_;
+  double mean_edges_ = 0;
+  std::unique_ptr<Backend> host_;  // The CPU or the reference, unless a GPU was named.
+  mutable std::mutex mutex_;
+  mutable std::map<int, std::unique_ptr<Backend>> gpus_;
+};
+
+}  // namespace dagmill

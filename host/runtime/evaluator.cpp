@@ -1,0 +1,123 @@
+#include "dagmill/evaluator.hpp"
+
+#include <atomic>
+#include <mutex>
+
+#include "host/runtime/engine.hpp"
+
+namespace dagmill {
+
+class Evaluator::Impl {
+ public:
+  Impl(const Model& model, const Options& options)
+      : options_(complete(options, model.architecture().description().precision)),
+        engine_(make_engine(compile(model, options_))) {}
+
+  [[nodiscard]] const Options& options() const { return options_; }
+
+  // A call holds its engine, so a new checkpoint never alters work in flight.
+  [[nodiscard]] std::shared_ptr<const Engine> engine() const {
+    const std::scoped_lock lock(engine_mutex_);
+    return engine_;
+  }
+
+  const Engine& engine_for_any_checkpoint() {
+    const std::scoped_lock lock(compile_mutex_);
+    if (!any_checkpoint_)
+      any_checkpoint_ = make_engine(
+          compile_for_any_checkpoint(Model(engine()->members()[0].model.architecture()), options_));
+    return *any_checkpoint_;
+  }
+
+  void set_checkpoint(const Checkpoint& checkpoint) {
+    const std::scoped_lock lock(compile_mutex_);
+    const std::shared_ptr<const Engine> old = engine();
+    std::shared_ptr<const Engine> fresh =
+        make_engine(rebind(old->members()[0], checkpoint, options_));
+    if (fresh->members()[0].compiled != old->members()[0].compiled) ++compilations_;
+    const std::scoped_lock swap_lock(engine_mutex_);
+    engine_ = std::move(fresh);
+  }
+
+  [[nodiscard]] Summary summary() const {
+    Summary summary = engine()->summary();
+    summary.compilations = compilations_;
+    return summary;
+  }
+
+ private:
+  [[nodiscard]] std::shared_ptr<const Engine> make_engine(Member member) const {
+    std::vector<Member> members;
+    members.push_back(std::move(member));
+    return std::make_shared<const Engine>(std::move(members), options_);
+  }
+
+  Options options_;
+  mutable std::mutex engine_mutex_;
+  std::shared_ptr<const Engine> engine_;
+  std::mutex compile_mutex_;
+  std::shared_ptr<const Engine> any_checkpoint_;
+  std::atomic<std::uint64_t> compilations_{1};
+};
+
+Evaluator::Evaluator(const Model& model, Options options)
+    : impl_(std::make_unique<Impl>(model, std::move(options))) {}
+Evaluator::Evaluator(Evaluator&&) noexcept = default;
+Evaluator& Evaluator::operator=(Evaluator&&) noexcept = default;
+Evaluator::~Evaluator() = default;
+
+void Evaluator::evaluate(MatrixView<const float> inputs, MatrixView<float> outputs,
+                         const Call& call) const {
+  impl_->engine()->evaluate<float>({}, {inputs}, {outputs}, call);
+}
+
+void Evaluator::evaluate(MatrixView<const double> inputs, MatrixView<double> outputs,
+                         const Call& call) const {
+  impl_->engine()->evaluate<double>({}, {inputs}, {outputs}, call);
+}
+
+void Evaluator::evaluate(MatrixView<const float> checkpoints, StackView<const float> inputs,
+                         StackView<float> outputs, const Call& call) const {
+  impl_->engine_for_any_checkpoint().evaluate<float>(checkpoints, inputs, outputs, call);
+}
+
+void Evaluator::evaluate(MatrixView<const double> checkpoints, StackView<const double> inputs,
+                         StackView<double> outputs, const Call& call) const {
+  impl_->engine_for_any_checkpoint().evaluate<double>(checkpoints, inputs, outputs, call);
+}
+
+double Evaluator::loss(Loss loss, MatrixView<const float> inputs, MatrixView<const float> targets,
+                       const Call& call) const {
+  return impl_->engine()->loss<float>(loss, {}, {inputs}, {targets}, call)[0];
+}
+
+double Evaluator::loss(Loss loss, MatrixView<const double> inputs, MatrixView<const double> targets,
+                       const Call& call) const {
+  return impl_->engine()->loss<double>(loss, {}, {inputs}, {targets}, call)[0];
+}
+
+std::vector<double> Evaluator::loss(Loss loss, MatrixView<const float> checkpoints,
+                                    StackView<const float> inputs, StackView<const float> targets,
+                                    const Call& call) const {
+  return impl_->engine_for_any_checkpoint().loss<float>(loss, checkpoints, inputs, targets, call);
+}
+
+std::vector<double> Evaluator::loss(Loss loss, MatrixView<const double> checkpoints,
+                                    StackView<const double> inputs, StackView<const double> targets,
+                                    const Call& call) const {
+  return impl_->engine_for_any_checkpoint().loss<double>(loss, checkpoints, inputs, targets, call);
+}
+
+void Evaluator::set_checkpoint(const Checkpoint& checkpoint) { impl_->set_checkpoint(checkpoint); }
+
+Model Evaluator::model() const { return impl_->engine()->members()[0].model; }
+
+const Options& Evaluator::options() const { return impl_->options(); }
+
+Summary Evaluator::summary() const { return impl_->summary(); }
+
+std::string Evaluator::describe_kernel(std::size_t rows) const {
+  return impl_->engine()->describe(rows);
+}
+
+}  // namespace dagmill

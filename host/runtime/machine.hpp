@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstddef>
+
+namespace dagmill {
+
+/// The size of one core's second-level cache.
+std::size_t l2_cache_bytes();
+
+/// Memory of the calling thread, aligned to a cache line. It holds junk, and is valid until that
+/// thread asks again. It is kept between calls, so that a small call allocates nothing.
+std::byte* thread_scratch(std::size_t bytes);
+
+}  // namespace dagmill

@@ -1,0 +1,125 @@
+#include "host/runtime/member.hpp"
+
+#include <algorithm>
+
+#include "host/compile/emit.hpp"
+#include "host/compile/lower.hpp"
+#include "host/compile/simplify.hpp"
+#include "host/runtime/cpu_tiles.hpp"
+#include "host/runtime/machine.hpp"
+
+namespace dagmill {
+namespace {
+
+std::optional<UniformProgram> compile_uniforms(ScalarGraph graph) {
+  if (graph.nodes.empty()) return std::nullopt;
+  std::vector<std::uint32_t> parameters = drop_unused_inputs(graph);
+  return UniformProgram{emit(std::move(graph)), std::move(parameters)};
+}
+
+// Computed in the evaluator's precision, as the kernels would, and then widened.
+std::vector<double> uniform_values(const Compiled& compiled, const Model& model,
+                                   const Options& options) {
+  if (options.precision == Precision::float64)
+    return compute_uniforms<double>(compiled.uniforms, model.theta(), options.tuning);
+  const std::vector<float> values =
+      compute_uniforms<float>(compiled.uniforms, model.theta(), options.tuning);
+  return {values.begin(), values.end()};
+}
+
+Member make_member(const Model& model, std::shared_ptr<const Compiled> compiled,
+                   std::span<const double> uniforms, const Options& options) {
+  Weights weights;
+  if (options.precision == Precision::float64) weights = std::vector<double>();
+  std::visit(
+      [&](auto& array) {
+        array.resize(compiled->program.weight_refs.size());
+        compiled->program.bind(model.theta(), uniforms, array.data());
+      },
+      weights);
+  return {model, std::move(compiled), std::move(weights)};
+}
+
+// The compiler's pipeline. `uniforms` is null for a program that serves any checkpoint, and
+// otherwise receives the model's uniforms, which specializing needs.
+std::shared_ptr<const Compiled> run_passes(const Model& model, const Options& options,
+                                           std::vector<double>* uniforms) {
+  auto compiled = std::make_shared<Compiled>();
+  LoweredModel lowered =
+      lower(model.architecture(), options.precision.value_or(Precision::float32));
+  compiled->uniforms = compile_uniforms(std::move(lowered.uniforms));
+  ScalarGraph graph = simplify(std::move(lowered.rows));
+
+  EmitOptions layout{.group_width = options.tuning.group_width};
+  UniformValues<> values{.constants = graph.constants};
+  if (uniforms != nullptr) {
+    *uniforms = uniform_values(*compiled, model, options);
+    values.theta = model.theta();
+    values.uniforms = *uniforms;
+  } else {
+    layout.in_place_parameters = lowered.parameter_count;
+  }
+  if (options.tuning.specialize) {
+    graph = specialize(std::move(graph), values,
+                       uniforms != nullptr ? Reliance::values : Reliance::constants,
+                       compiled->assumptions);
+  }
+  compiled->program = emit(std::move(graph), layout);
+  return compiled;
+}
+
+}  // namespace
+
+template <typename T, typename Theta>
+std::vector<T> compute_uniforms(const std::optional<UniformProgram>& uniforms,
+                                std::span<const Theta> theta, const Tuning& tuning) {
+  if (!uniforms) return {};
+  const Program& program = uniforms->program;
+  std::vector<T> inputs;
+  inputs.reserve(program.input_count);
+  for (const std::uint32_t parameter : uniforms->parameters)
+    inputs.push_back(static_cast<T>(theta[parameter]));
+  std::vector<T> outputs(program.outputs.size());
+  const std::vector<T> weights = constant_weights<T>(program);
+  T* values = reinterpret_cast<T*>(thread_scratch(program.slot_count * sizeof(T)));
+  cpu_kernels<T>(tuning).single_row({program.view(), weights.data(), nullptr},
+                                    {inputs.data(), 1, inputs.size()},
+                                    {outputs.data(), 1, outputs.size()}, values);
+  return outputs;
+}
+
+template std::vector<float> compute_uniforms(const std::optional<UniformProgram>&,
+                                             std::span<const float>, const Tuning&);
+template std::vector<double> compute_uniforms(const std::optional<UniformProgram>&,
+                                              std::span<const double>, const Tuning&);
+
+Member compile(const Model& model, const Options& options) {
+  std::vector<double> uniforms;
+  std::shared_ptr<const Compiled> compiled = run_passes(model, options, &uniforms);
+  return make_member(model, std::move(compiled), uniforms, options);
+}
+
+Member compile_for_any_checkpoint(const Model& model, const Options& options) {
+  return {model, run_passes(model, options, nullptr), {}};
+}
+
+Member rebind(const Member& member, const Checkpoint& checkpoint, const Options& options) {
+  const Model model(member.model.architecture(), checkpoint);
+  const std::vector<double> uniforms = uniform_values(*member.compiled, model, options);
+  if (!member.compiled->assumptions.hold_for({member.program().constants, model.theta(), uniforms}))
+    return compile(model, options);
+  return make_member(model, member.compiled, uniforms, options);
+}
+
+void Member::summarize(Summary& summary) const {
+  summary.nodes_kept += program().node_count;
+  summary.edges_kept += program().edge_count;
+  summary.edges_grouped += program().grouped_edge_count;
+  summary.waves = std::max<std::uint64_t>(summary.waves, program().waves.size() - 1);
+  summary.live_values = std::max<std::uint64_t>(summary.live_values, program().slot_count);
+  summary.program_bytes +=
+      program().bytes() +
+      std::visit([](const auto& array) { return std::span(array).size_bytes(); }, weights);
+}
+
+}  // namespace dagmill

@@ -1,0 +1,20 @@
+// Stands in for the CUDA back end in a build without it.
+
+#include "dagmill/errors.hpp"
+#include "host/runtime/backend.hpp"
+
+namespace dagmill {
+
+std::unique_ptr<Backend> make_cuda_backend(std::span<const Member> /*members*/,
+                                           const Options& /*options*/, int /*ordinal*/) {
+  throw DeviceError(
+      "this dagmill was built without CUDA; use the CPU, or build it again with nvcc on the path");
+}
+
+int cuda_device_count() { return 0; }
+
+bool cuda_has_started() { return false; }
+
+std::vector<std::string> cuda_devices() { return {}; }
+
+}  // namespace dagmill

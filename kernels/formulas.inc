@@ -1,0 +1,133 @@
+// Every formula, once, for the CPU and for CUDA. `Real` is a SIMD vector or a scalar.
+//
+// A back end includes this file in its own namespace, after it has defined DAGMILL_OP and:
+//
+//   splat<Real>(number), mul_add(a, b, c), clamp(x, low, high)
+//   less(a, b), equal(a, b), is_nan(x), select(condition, a, b)
+//   abs, sqrt, exp, expm1, log, log1p, tanh, sin, cos, erf, erfc, pow
+//
+// All are right over the whole range and keep a NaN; expm1 need only take x <= 0, log1p [0, 1],
+// and pow may drop a NaN as C's does. A primitive with an activation's name is that activation.
+
+template <typename Real>
+DAGMILL_OP Real keep_nan(Real x, Real result) {
+  return select(is_nan(x), x, result);
+}
+
+template <typename Real>
+DAGMILL_OP Real identity(Real x) {
+  return x;
+}
+
+template <typename Real>
+DAGMILL_OP Real relu(Real x) {
+  return select(less(x, splat<Real>(0)), splat<Real>(0), x);
+}
+
+// exp only sees -|x|, so it cannot overflow.
+template <typename Real>
+DAGMILL_OP Real sigmoid(Real x) {
+  const Real decay = exp(splat<Real>(0) - abs(x));
+  return select(less(x, splat<Real>(0)), decay, splat<Real>(1)) / (splat<Real>(1) + decay);
+}
+
+// x times a gate that closes towards -inf, where the product is 0 and not -inf * 0.
+template <typename Real>
+DAGMILL_OP Real gated(Real x, Real gate) {
+  return select(equal(gate, splat<Real>(0)), gate, x * gate);
+}
+
+// erfc keeps the digits that 1 + erf loses in the left tail.
+template <typename Real>
+DAGMILL_OP Real gelu(Real x) {
+  return gated(x, splat<Real>(0.5) * erfc(x * splat<Real>(-0.70710678118654752440)));
+}
+
+template <typename Real>
+DAGMILL_OP Real silu(Real x) {
+  return gated(x, sigmoid(x));
+}
+
+template <typename Real>
+DAGMILL_OP Real elu(Real x) {
+  return select(less(x, splat<Real>(0)), expm1(splat<Real>(0) - abs(x)), x);
+}
+
+template <typename Real>
+DAGMILL_OP Real softplus(Real x) {
+  return relu(x) + log1p(exp(splat<Real>(0) - abs(x)));
+}
+
+template <typename Real>
+DAGMILL_OP Real step(Real x) {
+  return keep_nan(x, select(less(splat<Real>(0), x), splat<Real>(1), splat<Real>(0)));
+}
+
+template <typename Real>
+DAGMILL_OP Real square(Real x) {
+  return x * x;
+}
+
+template <Activation kActivation, typename Real>
+DAGMILL_OP Real activate(Real x) {
+#define DAGMILL_BRANCH(name) \
+  if constexpr (kActivation == Activation::name) return name(x);
+  DAGMILL_ACTIVATIONS(DAGMILL_BRANCH)
+#undef DAGMILL_BRANCH
+}
+
+// The part of the epilogue before the clamp.
+template <typename Real>
+DAGMILL_OP Real affine(Real x, Real scale, Real shift, Real gain) {
+  return gain * mul_add(scale, x, shift);
+}
+
+// One step of a reduction, or the whole of an op with two operands.
+template <Op kOp, typename Real>
+DAGMILL_OP Real binary(Real a, Real b) {
+  const Real one = splat<Real>(1);
+  const Real zero = splat<Real>(0);
+  if constexpr (kOp == Op::product) return a * b;
+  if constexpr (kOp == Op::max) return keep_nan(b, select(less(a, b), b, a));
+  if constexpr (kOp == Op::min) return keep_nan(b, select(less(b, a), b, a));
+  if constexpr (kOp == Op::maxabs) return keep_nan(b, select(less(abs(a), abs(b)), b, a));
+  if constexpr (kOp == Op::divide) return a / b;
+  if constexpr (kOp == Op::power) return keep_nan(a, keep_nan(b, pow(a, b)));
+  if constexpr (kOp == Op::less) return keep_nan(a, keep_nan(b, select(less(a, b), one, zero)));
+  if constexpr (kOp == Op::equal) return keep_nan(a, keep_nan(b, select(equal(a, b), one, zero)));
+}
+
+// Computes one node of any op but `sum`, for the kCount Reals of rows that the caller holds.
+// `load(i, into)` fetches its source i, and `weight(i)` gives that source's weight as a Real.
+template <Op kOp, typename Real, int kCount, typename Load, typename Weight>
+DAGMILL_OP void combine(std::uint32_t fan_in, Real bias, Load load, Weight weight,
+                        Real (&result)[kCount]) {
+  Real a[kCount];
+  Real b[kCount];
+  if constexpr (kOp == Op::dot) {
+    for (int i = 0; i < kCount; ++i) result[i] = bias;
+    for (std::uint32_t source = 0; source < fan_in; source += 2) {
+      load(source, a);
+      load(source + 1, b);
+      for (int i = 0; i < kCount; ++i) result[i] = mul_add(a[i], b[i], result[i]);
+    }
+  } else if constexpr (kOp == Op::select) {
+    load(0, result);
+    load(1, a);
+    load(2, b);
+    for (int i = 0; i < kCount; ++i) {
+      result[i] = keep_nan(result[i], select(equal(result[i], splat<Real>(0)), b[i], a[i]));
+    }
+  } else if constexpr (kOp >= Op::divide) {
+    load(0, a);
+    load(1, b);
+    for (int i = 0; i < kCount; ++i) result[i] = binary<kOp>(a[i], b[i]);
+  } else {
+    load(0, a);
+    for (int i = 0; i < kCount; ++i) result[i] = weight(0) * a[i];
+    for (std::uint32_t source = 1; source < fan_in; ++source) {
+      load(source, a);
+      for (int i = 0; i < kCount; ++i) result[i] = binary<kOp>(result[i], weight(source) * a[i]);
+    }
+  }
+}
