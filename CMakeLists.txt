@@ -26,6 +26,7 @@ add_subdirectory(host/io)
 add_subdirectory(host/compile)
 add_subdirectory(kernels/cpu)
 add_subdirectory(host/runtime)
+add_subdirectory(host/io/models)
 
 if(DAGMILL_INSTALL)
   include(Install)

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "dagmill/sparse.hpp"
 #include "host/io/file.hpp"
 
 namespace dagmill::io {
@@ -12,11 +13,7 @@ inline constexpr std::string_view kMatrixMarketBanner = "%%matrixmarket";
 
 struct SparseMatrix {
   /// Indices start at 0 here, and at 1 in the files.
-  struct Entry {
-    std::uint32_t row;
-    std::uint32_t column;
-    double value;
-  };
+  using Entry = SparseEntry;
 
   /// At most `limits::kValues` each, but only claims: check them before allocating by them.
   std::uint32_t rows = 0;

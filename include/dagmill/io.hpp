@@ -31,7 +31,7 @@ struct LoadOptions {
   std::optional<double> cap;          ///< The largest value of a node; infinity for none.
   std::optional<std::size_t> layers;  ///< Takes only the first so many.
 
-  // A WANN file, which needs both counts.
+  // A WANN file needs both counts. A folder of triples takes them where its edges do not tell.
   std::optional<std::size_t> inputs;
   std::optional<std::size_t> outputs;
   std::optional<double> shared_weight;  ///< Gives every edge this one parameter as its weight.
@@ -64,8 +64,8 @@ Matrix<double> load_checkpoint_matrix(const std::filesystem::path& path);
 /// Writes JSON if the name ends in `.json`, and the binary format if it ends in `.dagmill` or
 /// `.safetensors`. Like every file that dagmill writes, it appears whole or not at all.
 void save(const Architecture& architecture, const std::filesystem::path& path);
-/// Writes `.safetensors`, `.json` or `.npy`, as the name says, without rounding any value. Only
-/// safetensors holds metadata, and .npy holds no names.
+/// Writes `.safetensors`, `.json` or `.npy`, as the name says, without rounding any value.
+/// A .npy file holds no names and no metadata.
 void save(const Checkpoint& checkpoint, const std::filesystem::path& path);
 /// Writes both files. Neither is replaced until both have been written.
 void save(const Model& model, const std::filesystem::path& architecture_path,

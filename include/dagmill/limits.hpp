@@ -21,6 +21,12 @@ inline constexpr std::uint64_t kTensorNodes = 20'000'000;
 /// Elements of one tensor that is not a strided view, and the axes of any.
 inline constexpr std::uint64_t kTensorElements = std::uint64_t{1} << 27;
 inline constexpr std::uint64_t kTensorRank = 32;
+/// Bytes of an architecture or checkpoint that is saved as JSON.
+inline constexpr std::uint64_t kJsonBytes = std::uint64_t{1} << 30;
+/// Bytes of a safetensors file's header, as its specification has it.
+inline constexpr std::uint64_t kSafetensorsHeaderBytes = 100'000'000;
+/// Nodes of one layer in a folder of sparse layers.
+inline constexpr std::uint64_t kLayerWidth = std::uint64_t{1} << 23;
 /// Terms of one median.
 inline constexpr std::uint64_t kMedianTerms = 4096;
 /// Nesting of brackets and calls in an expression, and of lists and objects in JSON.

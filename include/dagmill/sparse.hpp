@@ -21,8 +21,7 @@ struct EdgeArrays {
   std::span<const std::int64_t> targets;
   std::span<const double> weights;
   std::span<const std::int64_t> outputs;  ///< Vertices.
-  /// One for each node, or none. A node that is not a sum takes its bias as a first argument, and
-  /// only if the bias is not 0.
+  /// One for each node, or none. Only a sum has a bias, so that of any other node must be 0.
   std::span<const double> biases;
   /// Each returns one value. There is one for all nodes, or one for each node, or as many as
   /// `function_indices` names. With none, every node is a plain sum.
@@ -36,29 +35,27 @@ Model from_edges(const EdgeArrays& graph);
 
 /// An entry of a layer's matrix W, where the layer computes `activation(x W + bias)`.
 struct SparseEntry {
-  std::uint32_t source = 0;
-  std::uint32_t target = 0;
-  double weight = 0;
+  std::uint32_t row;     ///< The source.
+  std::uint32_t column;  ///< The target.
+  double value;
 };
 
 /// Builds a stack of sparse layers, taking one at a time so that the caller need not hold them all.
 ///
-/// Layer n, counting from 1, has the parameters `layer<n>.weight`, ordered by target and then by
-/// source, and `layer<n>.bias`. Nodes of a layer with the same sources share one list of them.
+/// Layer n, counting from 1, has the parameters `layer<n>.bias` and `layer<n>.weight`, the latter
+/// ordered by target and then by source. Nodes with the same sources share one list of them.
 class SparseLayers {
  public:
   explicit SparseLayers(std::size_t input_count);
 
   /// Adds `width` nodes that read the last layer. Entries come in any order, and repeated ones add.
-  /// `bias` holds one value for each node, one for all, or none. `function` is a sum.
+  /// `bias` holds one value for each node, one for all, or none. Only a sum can have one.
   void add(std::size_t width, std::span<const SparseEntry> entries, std::span<const double> bias,
            const Function& function);
   /// The same from compressed rows: node j reads `sources[offsets[j]]` up to `offsets[j + 1]`.
   void add(std::span<const std::int64_t> offsets, std::span<const std::int64_t> sources,
            std::span<const double> weights, std::span<const double> bias, const Function& function);
 
-  /// Makes room for so many parameters in all, which saves copying θ as it grows.
-  void reserve(std::size_t parameters) { theta_.reserve(parameters); }
   /// The width of the last layer.
   [[nodiscard]] std::size_t width() const { return width_; }
   Architecture::Description& description() { return builder_.description(); }
@@ -67,6 +64,10 @@ class SparseLayers {
   Model build() &&;
 
  private:
+  template <typename Gather>
+  void add_layer(std::size_t width, std::span<const double> bias, const Function& function,
+                 Gather gather);
+
   Builder builder_;
   std::vector<double> theta_;
   Ref last_layer_;

@@ -1,0 +1,18 @@
+dagmill_add_part(models
+  architecture_binary.cpp
+  architecture_json_read.cpp
+  architecture_json_write.cpp
+  checkpoint_formats.cpp
+  edge_arrays.cpp
+  json_parts.cpp
+  json_reader.cpp
+  json_writer.cpp
+  layer_folder.cpp
+  load.cpp
+  neat.cpp
+  neat_json.cpp
+  ordering.cpp
+  safetensors.cpp
+  save.cpp
+  sparse_layers.cpp
+  wann.cpp)
