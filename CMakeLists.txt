@@ -27,6 +27,7 @@ add_subdirectory(host/compile)
 add_subdirectory(kernels/cpu)
 add_subdirectory(host/runtime)
 add_subdirectory(host/io/models)
+add_subdirectory(host/draw)
 
 if(DAGMILL_INSTALL)
   include(Install)

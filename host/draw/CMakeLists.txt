@@ -1,0 +1,11 @@
+dagmill_add_part(draw
+  diagram.cpp
+  diagram_svg.cpp
+  dot.cpp
+  draw.cpp
+  labels.cpp
+  layout.cpp
+  summary.cpp
+  summary_svg.cpp
+  survey.cpp
+  svg.cpp)
