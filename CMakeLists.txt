@@ -3,6 +3,7 @@ project(dagmill VERSION 0.1.0 LANGUAGES CXX
   DESCRIPTION "Evaluates feed-forward networks, given as DAGs of weighted edges, over large batches")
 
 option(DAGMILL_TESTS "Build the tests" OFF)
+option(DAGMILL_FUZZ "Build the libFuzzer targets; needs Clang" OFF)
 option(DAGMILL_INSTALL "Add the rules for cmake --install" ${PROJECT_IS_TOP_LEVEL})
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -29,10 +30,15 @@ add_subdirectory(host/runtime)
 add_subdirectory(host/io/models)
 add_subdirectory(host/draw)
 
+add_subdirectory(host/cli)
+
 if(DAGMILL_INSTALL)
   include(Install)
 endif()
 if(DAGMILL_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(DAGMILL_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()

@@ -9,3 +9,5 @@ function(dagmill_add_tests name)
   target_link_libraries(${name}_tests PRIVATE dagmill GTest::gmock GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name}_tests)
 endfunction()
+
+add_subdirectory(io)

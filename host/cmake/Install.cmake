@@ -5,6 +5,7 @@ include(CMakePackageConfigHelpers)
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/dagmill")
 install(TARGETS dagmill EXPORT dagmill-targets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(EXPORT dagmill-targets NAMESPACE dagmill:: DESTINATION "${package_dir}")
+install(TARGETS dagmill_command)
 install(DIRECTORY include/dagmill TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 

@@ -1,6 +1,9 @@
 # The library is made of parts, one for each folder, so that a test can link only those that it needs.
 
 set(DAGMILL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+if(DAGMILL_FUZZ)
+  set(DAGMILL_SANITIZE fuzzer-no-link,address,undefined)
+endif()
 if(DAGMILL_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${DAGMILL_SANITIZE};-fno-sanitize-recover=all>")
   add_link_options(-fsanitize=${DAGMILL_SANITIZE})

@@ -92,18 +92,18 @@ class LayoutFinder {
 
   // The best separator shows the header, or else makes the most numbers and the fewest words.
   void choose_separator(std::span<const Record> records) {
-    const std::string candidates = options_.separator        ? std::string(1, *options_.separator)
-                                   : options_.decimal == ',' ? "\t;| "
-                                                             : ",\t;| ";
+    const auto occurs = [&](char c) {
+      const auto has = [c](const Record& record) {
+        return record.text.find(c) != std::string_view::npos;
+      };
+      return std::ranges::any_of(records.first(std::min(records.size(), kSampleRecords)), has);
+    };
+    std::string candidates = options_.decimal == ',' && !occurs('"') ? ";\t| " : ",\t;| ";
+    if (options_.separator) candidates = *options_.separator;
+
     std::optional<std::tuple<bool, std::size_t, std::size_t, std::int64_t>> best;
     for (const char separator : candidates) {
-      const auto uses = [&](const Record& record) {
-        return record.text.find(separator) != std::string_view::npos;
-      };
-      if (best &&
-          std::ranges::none_of(records.first(std::min(records.size(), kSampleRecords)), uses)) {
-        continue;
-      }
+      if (best && !occurs(separator)) continue;
       std::vector<Line> lines = sample(records, separator);
       decltype(best)::value_type score;
       auto& [has_header, clean_numbers, numbers, tidiness] = score;
@@ -184,6 +184,7 @@ class LayoutFinder {
       if (cells[column] != std::to_string(column)) return false;
     }
     const std::span<const Line> below = std::span(lines_).subspan(index + 1);
+    if (indexed && schema_.columns > 0 && cells.size() != schema_.columns) return false;
     if (indexed) return below.empty() || (!below[0].cells.empty() && !below[0].cells[0].empty());
     if (cells.size() < 2 || below.empty() || below[0].cells.empty()) return false;
 

@@ -76,20 +76,24 @@ class Lines {
  private:
   // Commas part the fields only if one ends the first; otherwise they are decimal commas.
   void split() {
-    const auto parts = [](char c) { return is_blank(c) || c == ';' || c == '"'; };
-    const char* last = line_.data() + line_.size();
+    const char* at = line_.data();
+    const char* const last = at + line_.size();
+    const auto skip_padding = [&] {
+      while (at != last && (is_blank(*at) || *at == '"')) ++at;
+    };
     bool commas = true;
+    const auto at_separator = [&] { return at != last && (*at == ';' || (*at == ',' && commas)); };
     count_ = 0;
-    for (const char* at = line_.data(); at != last; at += at != last ? 1 : 0) {
+    skip_padding();
+    for (std::size_t field = 0; at != last; ++field) {
       const char* first = at;
-      while (at != last && !parts(*at) && (*at != ',' || !commas)) ++at;
-      if (at == first) continue;
-      if (count_ == 0) {
-        const char* after = std::find_if_not(at, last, parts);
-        commas = after != last && *after == ',';
-      }
-      if (count_ < fields_.size()) fields_[count_] = {first, at};
-      ++count_;
+      while (at != last && !is_blank(*at) && *at != '"' && !at_separator()) ++at;
+      if (field < fields_.size()) fields_[field] = {first, at};
+      if (at != first) count_ = field + 1;
+      skip_padding();
+      if (field == 0) commas = at != last && *at == ',';
+      if (at_separator()) ++at;
+      skip_padding();
     }
   }
 

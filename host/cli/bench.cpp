@@ -1,0 +1,199 @@
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "dagmill/errors.hpp"
+#include "dagmill/generate.hpp"
+#include "host/cli/networks.hpp"
+#include "host/cli/terminal.hpp"
+#include "host/cli/verdict.hpp"
+
+namespace dagmill::cli {
+namespace {
+
+using Table = std::vector<std::vector<std::string>>;
+
+// The edge evaluations that the reference is given at once.
+constexpr double kReferenceEdges = 2e8;
+
+std::uint64_t peak_memory() {
+  rusage usage = {};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<std::uint64_t>(usage.ru_maxrss) * 1024;
+}
+
+// The median time of one call. Short calls are timed in runs, so that the clock does not show.
+template <typename Call>
+double median_seconds(double budget, const Call& call) {
+  std::vector<double> samples;
+  std::size_t calls = 1;
+  const Stopwatch total;
+  while (total.seconds() < budget || samples.empty() ||
+         (samples.size() < 3 && total.seconds() < 10 * budget)) {
+    const Stopwatch run;
+    for (std::size_t done = 0; done < calls; ++done) call();
+    const double seconds = run.seconds();
+    if (seconds < 1e-4) {
+      calls *= 2;
+    } else {
+      samples.push_back(seconds / static_cast<double>(calls));
+    }
+  }
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2];
+}
+
+template <typename T>
+class Benchmark {
+ public:
+  Benchmark(const BenchCommand& command, const Networks& networks)
+      : command_(command), networks_(networks), batches_(command.batches) {
+    choose_rows();
+  }
+
+  // Throws, before timing a batch, if its first rows disagree with the reference.
+  void run(const std::vector<Device>& devices) {
+    const std::size_t reference_rows = networks_.rows_within(kReferenceEdges, 4e6, 1024);
+    const StackVerifier<T> verifier(networks_, first_rows(reference_rows), command_.tolerance);
+    Options options = command_.options;
+    options.device = Device::cpu();
+    const std::uint64_t edges_kept = describe(networks_, options, 1).summary.edges_kept *
+                                     (networks_.checkpoints() ? networks_.members() : 1);
+    facts.push_back(
+        {"edges", fmt::format("{} stored, {} evaluated for each row",
+                              format_count(networks_.edge_count()), format_count(edges_kept))});
+
+    ProgressBar progress;
+    for (const Device& device : devices) {
+      const bool is_reference = device.kind == Device::Kind::reference;
+      const std::string name = to_string(device);
+      options.device = device;
+      const Stopwatch compiling;
+      Runner<T> runner(networks_, options);
+      const double compile_seconds = compiling.seconds();
+
+      Verdict verdict;
+      for (const std::size_t batch : batches_) {
+        const MatrixView<const T> inputs =
+            first_rows(is_reference ? std::min(batch, reference_rows) : batch);
+        if (inputs.rows < batch && batch != batches_[0]) break;
+        progress.update({}, fmt::format("timing {} rows on {}", format_count(inputs.rows), name));
+        verifier.check(runner.evaluate(inputs), 0, verdict);
+        if (!verdict.agreement.passed()) {
+          throw Error(fmt::format("{} disagrees with the reference, so nothing is reported: {}.",
+                                  name, verdict.describe_worst(networks_)));
+        }
+        const double seconds = median_seconds(command_.seconds, [&] { runner.evaluate(inputs); });
+        add_timing(device, inputs.rows, seconds,
+                   is_reference ? networks_.edge_count() : edges_kept);
+      }
+      if (is_reference) continue;
+      const Agreement& agreement = verdict.agreement;
+      facts.push_back(
+          {name,
+           fmt::format(
+               "compiled in {}; largest error {:.1e} on {} rows ({} more were ill-conditioned)",
+               format_seconds(compile_seconds), agreement.worst.error,
+               format_count(agreement.rows - agreement.ill_conditioned_rows),
+               format_count(agreement.ill_conditioned_rows))});
+    }
+  }
+
+  Table facts;
+  Table timings = {
+      {"device", "rows", "time", "rows/s", "nominal edges/s", "evaluated edges/s", "speed-up"}};
+
+ private:
+  // A file's rows are repeated where a batch needs more.
+  void choose_rows() {
+    const std::size_t columns = networks_.architecture().input_count();
+    Matrix<T> given;
+    if (!command_.input.path.empty()) {
+      given = read_rows<T>(command_.input.path, input_schema(networks_.architecture()),
+                           command_.input.options);
+      if (given.rows() == 0)
+        throw InputError(command_.input.path.string() + ": there are no rows to time.");
+    }
+    if (batches_.empty()) {
+      const std::size_t large = given.rows() > 0
+                                    ? given.rows()
+                                    : std::bit_floor(networks_.rows_within(3e10, 32e6, 1 << 18));
+      batches_ = {1, 64, 1024};
+      std::erase_if(batches_, [&](std::size_t batch) { return batch >= large; });
+      batches_.push_back(large);
+    }
+    std::ranges::sort(batches_);
+    if (batches_.back() > (std::size_t{1} << 40) / (networks_.values_per_row() + 1))
+      throw std::bad_alloc();
+    rows_ = given.rows() == 0 ? random_rows<T>(batches_.back(), columns, command_.seed)
+                              : Matrix<T>(batches_.back(), columns);
+    for (std::size_t row = 0; given.rows() > 0 && row < rows_.rows(); ++row) {
+      std::ranges::copy(given.view().row(row % given.rows()), rows_.view().row(row).begin());
+    }
+  }
+
+  [[nodiscard]] MatrixView<const T> first_rows(std::size_t count) const {
+    return rows_.view().slice(0, std::min(count, rows_.rows()));
+  }
+
+  // The speed-up is over the reference's best rate.
+  void add_timing(const Device& device, std::size_t rows, double seconds, std::uint64_t edges) {
+    const double rate = static_cast<double>(rows) / seconds;
+    const bool is_reference = device.kind == Device::Kind::reference;
+    if (is_reference) reference_rate_ = std::max(reference_rate_, rate);
+    timings.push_back({to_string(device), format_count(rows), format_seconds(seconds),
+                       format_rate(rate),
+                       format_rate(rate * static_cast<double>(networks_.edge_count())),
+                       format_rate(rate * static_cast<double>(edges)),
+                       is_reference ? "" : fmt::format("{:.1f}x", rate / reference_rate_)});
+  }
+
+  const BenchCommand& command_;
+  const Networks& networks_;
+  std::vector<std::size_t> batches_;
+  Matrix<T> rows_;
+  double reference_rate_ = 0;
+};
+
+template <typename T>
+void report(const BenchCommand& command, const Networks& networks, Table facts) {
+  std::vector<Device> devices = devices_to_compare(command);
+  std::erase(devices, Device::reference());
+  devices.insert(devices.begin(), Device::reference());
+  Benchmark<T> benchmark(command, networks);
+  benchmark.run(devices);
+
+  facts.insert(facts.end(), benchmark.facts.begin(), benchmark.facts.end());
+  if (command.devices.empty() && devices.size() == 2) facts.push_back({"cuda", "no GPU was found"});
+  facts.push_back({"peak memory", format_bytes(peak_memory()) + " on the host, with the rows"});
+  print(table(facts, 2) + "\n" + table(benchmark.timings, 1) +
+        "\nTimes are medians, from rows on the host to outputs on the host.\n");
+}
+
+}  // namespace
+
+bool execute(const BenchCommand& command) {
+  const Stopwatch loading;
+  const Networks networks(command.model);
+  const double load_seconds = loading.seconds();
+  networks.require_checkpoint();
+
+  const Precision precision = networks.precision(command.options);
+  const int threads = threads_of(command.options);
+  Table facts = {{"model", command.model.path.string()},
+                 {"loaded in", fmt::format("{}, with a peak of {}", format_seconds(load_seconds),
+                                           format_bytes(peak_memory()))},
+                 {"precision", std::string(to_string(precision))},
+                 {"threads", std::to_string(threads)}};
+  if (networks.is_stack()) facts.push_back({"members", format_count(networks.members())});
+  if (precision == Precision::float32) {
+    report<float>(command, networks, std::move(facts));
+  } else {
+    report<double>(command, networks, std::move(facts));
+  }
+  return true;
+}
+
+}  // namespace dagmill::cli

@@ -1,0 +1,3 @@
+#include "host/cli/command_line.hpp"
+
+int main(int argc, char** argv) { return dagmill::cli::run_command_line(argc, argv); }

@@ -1,0 +1,150 @@
+#include "host/cli/networks.hpp"
+
+#include <algorithm>
+
+#include "dagmill/errors.hpp"
+
+namespace dagmill::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+Model with_theta(const Architecture& architecture, std::span<const double> theta) {
+  return {architecture, Checkpoint(std::vector<double>(theta.begin(), theta.end()))};
+}
+
+// A layer's name ends in `-l` and its number.
+bool is_layer_name(const fs::path& path) {
+  std::string stem = (path.extension() == ".gz" ? path.stem() : path).stem().string();
+  stem.erase(stem.find_last_not_of("0123456789") + 1);
+  return stem.ends_with("-l") || stem.ends_with("-L");
+}
+
+// With a folder's layers, and the names that exporters give to an ONNX file's external weights.
+std::vector<fs::path> files_of(const ModelFile& model) {
+  const std::string name = model.path.string();
+  std::vector<fs::path> files = {name, name + ".data", name + "_data",
+                                 fs::path(name).replace_extension(".data")};
+  std::error_code not_a_folder;
+  for (const fs::directory_entry& entry : fs::directory_iterator(model.path, not_a_folder)) {
+    if (is_layer_name(entry.path().filename())) files.push_back(entry.path());
+  }
+  return files;
+}
+
+}  // namespace
+
+Networks::Networks(const ModelFile& file)
+    : path_(file.path), is_population_(is_population_file(file.path)) {
+  if (is_population_) {
+    models_ = load_population(file.path, file.options);
+    if (models_.empty()) throw InputError(path_.string() + ": the population has no members.");
+    return;
+  }
+  LoadOptions options = file.options;
+  if (options.checkpoint && is_checkpoint_matrix_file(*options.checkpoint)) {
+    checkpoints_ = load_checkpoint_matrix(*options.checkpoint);
+    options.checkpoint.reset();
+  }
+  models_.push_back(load(file.path, options));
+  if (!checkpoints_) return;
+
+  const std::size_t parameters = architecture().parameter_count();
+  if (checkpoints_->rows() == 0 || checkpoints_->columns() != parameters) {
+    throw InputError(file.options.checkpoint->string() + ": the matrix is [" +
+                     std::to_string(checkpoints_->rows()) + ", " +
+                     std::to_string(checkpoints_->columns()) + "], but needs a row of " +
+                     std::to_string(parameters) + " parameters for each checkpoint.");
+  }
+  models_[0] = member(0);
+}
+
+Model Networks::member(std::size_t index) const {
+  return checkpoints_ ? with_theta(architecture(), checkpoints_->view().row(index))
+                      : models_[index];
+}
+
+std::uint64_t Networks::edge_count() const {
+  std::uint64_t edges = 0;
+  for (const Model& model : models_) edges += model.architecture().edge_count();
+  return checkpoints_ ? edges * members() : edges;
+}
+
+Precision Networks::precision(const Options& options) const {
+  Precision highest = Precision::float32;
+  for (const Model& model : models_) {
+    highest = std::max(highest, model.architecture().description().precision);
+  }
+  return options.precision.value_or(highest);
+}
+
+std::size_t Networks::values_per_row() const {
+  return architecture().input_count() + members() * architecture().output_count();
+}
+
+std::size_t Networks::rows_within(double edges, double values, std::size_t most) const {
+  const double rows = std::min(edges / static_cast<double>(edge_count() + 1),
+                               values / static_cast<double>(values_per_row() + 1));
+  return static_cast<std::size_t>(std::clamp(rows, 1.0, static_cast<double>(most)));
+}
+
+void Networks::require_checkpoint() const {
+  if (std::ranges::all_of(models_, &Model::has_checkpoint)) return;
+  throw InputError(path_.string() +
+                   ": the architecture has parameters and no values for them. Give a checkpoint "
+                   "with --checkpoint.");
+}
+
+Compiled describe(const Networks& networks, Options options, std::size_t rows) {
+  std::vector<Model> models = networks.models();
+  if (networks.checkpoints()) options.tuning.specialize = false;
+  for (Model& model : models) {
+    if (model.has_checkpoint()) continue;
+    options.tuning.specialize = false;
+    const Architecture& architecture = model.architecture();
+    model = with_theta(architecture, std::vector<double>(architecture.parameter_count(), 1));
+  }
+  if (networks.is_population()) return {Population(std::move(models), options).summary(), {}};
+  const Evaluator evaluator(models[0], options);
+  return {evaluator.summary(), evaluator.describe_kernel(rows)};
+}
+
+Model load_one(const ModelFile& file) {
+  const Networks networks(file);
+  if (networks.is_stack()) {
+    throw InputError(file.path.string() + ": this command takes one model, not a " +
+                     (networks.is_population() ? "population." : "matrix of checkpoints."));
+  }
+  return networks.member(0);
+}
+
+RowReader open_input(const RowFile& file, const Networks& networks, const Options& options) {
+  ReadOptions read_options = file.options;
+  read_options.threads = threads_of(options);
+  return RowReader(file.path, input_schema(networks.architecture()), read_options);
+}
+
+std::vector<Device> devices_to_compare(const Comparison& command) {
+  if (!command.devices.empty()) return command.devices;
+  std::vector<Device> devices = {Device::cpu()};
+  const int gpus = static_cast<int>(cuda_devices().size());
+  for (int ordinal = 0; ordinal < gpus; ++ordinal) devices.push_back(Device::cuda(ordinal));
+  return devices;
+}
+
+void protect_sources(const fs::path& output, const ModelFile& model,
+                     const std::vector<fs::path>& inputs) {
+  const fs::path target = output == "-" ? "/dev/stdout" : output;
+  std::error_code error;
+  if (!fs::is_regular_file(target, error)) return;
+  const auto protect = [&](const fs::path& source, const char* role) {
+    if (!fs::equivalent(target, source == "-" ? "/dev/stdin" : source, error)) return;
+    throw InputError(target.string() + ": writing here would destroy the " + role +
+                     ". Choose another name for the output.");
+  };
+  for (const fs::path& file : files_of(model)) protect(file, "model");
+  if (model.options.checkpoint) protect(*model.options.checkpoint, "checkpoint");
+  for (const fs::path& input : inputs) protect(input, "input");
+}
+
+}  // namespace dagmill::cli

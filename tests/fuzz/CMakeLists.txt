@@ -1,0 +1,29 @@
+# libFuzzer targets, one for each parser:
+#
+#   cmake -B build-fuzz -DCMAKE_CXX_COMPILER=clang++ -DDAGMILL_FUZZ=ON -DDAGMILL_CUDA=OFF
+#   cmake --build build-fuzz --target run_fuzz_csv
+#
+# A finding is left in the build folder, as crash-*, oom-* or timeout-*.
+
+set(DAGMILL_FUZZ_SECONDS 600 CACHE STRING "How long each run_fuzz_* target runs")
+
+# Builds fuzz_<name> from <name>.cpp and the library's parts in PARTS. run_fuzz_<name> runs it,
+# starting from seeds/<name> and any folders in SEEDS.
+function(dagmill_add_fuzzer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PARTS;SEEDS")
+  list(TRANSFORM arg_PARTS PREPEND dagmill_)
+  add_executable(fuzz_${name} ${name}.cpp)
+  dagmill_configure(fuzz_${name})
+  target_link_libraries(fuzz_${name} PRIVATE ${arg_PARTS} -fsanitize=fuzzer)
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/seeds/${name}")
+    list(APPEND arg_SEEDS "${CMAKE_CURRENT_SOURCE_DIR}/seeds/${name}")
+  endif()
+  add_custom_target(run_fuzz_${name} USES_TERMINAL
+    COMMAND ${CMAKE_COMMAND} -E make_directory corpus/${name}
+    COMMAND fuzz_${name} -max_total_time=${DAGMILL_FUZZ_SECONDS} -timeout=10 -rss_limit_mb=2048
+            corpus/${name} ${arg_SEEDS})
+endfunction()
+
+dagmill_add_fuzzer(csv PARTS graph io)
+dagmill_add_fuzzer(npy PARTS graph io)
+dagmill_add_fuzzer(sparse PARTS graph io)

@@ -1,0 +1,3 @@
+#include "tests/fuzz/rows.hpp"
+
+void fuzz(std::string_view bytes) { fuzz_rows(bytes, dagmill::RowFormat::npy); }
