@@ -11,3 +11,4 @@ function(dagmill_add_tests name)
 endfunction()
 
 add_subdirectory(io)
+add_subdirectory(cli)
