@@ -212,6 +212,7 @@ ExitStatus parse_and_execute(int argc, const char* const* argv) {
   app.get_formatter()->column_width(34);
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   app.get_formatter()->label("Positionals", "Arguments");
+  app.get_formatter()->label("REQUIRED", "(required)");
 
   std::function<bool()> chosen;
   add_command<RunCommand>(app, chosen, "run", "Evaluate a model on a file of rows",
@@ -244,7 +245,9 @@ ExitStatus parse_and_execute(int argc, const char* const* argv) {
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> commands = app.get_subcommands();
     const std::string name = commands.empty() ? "" : commands[0]->get_name() + " ";
-    notify(std::string(error.what()) + "\nSee \"dagmill " + name + "--help\".");
+    const bool unknown = commands.empty() && argc > 1 && argv[1][0] != '-';
+    notify((unknown ? "there is no command \"" + std::string(argv[1]) + "\"" : error.what()) +
+           "\nSee \"dagmill " + name + "--help\".");
     return kBadUsage;
   }
   if (!chosen) {

@@ -46,9 +46,9 @@ class Cases : public InShell {
     return {lines.begin() + 1, lines.end()};
   }
 
-  // With `any_nan`, a NaN output passes whatever is expected.
+  // In `nan_rows`, an output may be NaN whatever is expected.
   void expect_run(const std::string& arguments, const std::string& expected, double tolerance,
-                  bool any_nan = false) const {
+                  const std::set<std::size_t>& nan_rows = {}) const {
     const Outcome outcome = shell("dagmill run " + arguments + " -o got.npy");
     ASSERT_EQ(outcome.status, 0) << arguments << "\n" << outcome.err;
     const Matrix<double> got = read_rows<double>(path("got.npy"));
@@ -57,7 +57,7 @@ class Cases : public InShell {
     ASSERT_EQ(got.columns(), want.columns()) << arguments;
     double worst = 0;
     for (std::size_t index = 0; index < got.values().size(); ++index) {
-      if (any_nan && std::isnan(got.values()[index])) continue;
+      if (nan_rows.contains(index / got.columns()) && std::isnan(got.values()[index])) continue;
       worst = std::max(worst, scaled_error(got.values()[index], want.values()[index]));
     }
     EXPECT_LE(worst, tolerance) << arguments;
@@ -93,17 +93,18 @@ TEST_F(Cases, GraphChallenge) {
 TEST_F(Cases, Neat) {
   for (const std::vector<std::string>& line : manifest("cases/neat")) {
     const std::string name = "cases/neat/" + line[0];
-    if (line[0] == "population") continue;
-    const std::string arguments = name + ".json " + name + ".inputs.csv";
-    const bool any_nan = line[0] == "nonfinite";  // Python turns some NaNs into numbers.
-    expect_run(arguments, name + ".expected.csv", std::stod(line[11]), any_nan);
-    if (line.size() > 12 && !line[12].empty()) {
-      expect_run(arguments + " --precision float32", name + ".expected.csv", std::stod(line[12]),
-                 any_nan);
+    const std::string model = name + (line[0] == "population" ? ".jsonl.gz " : ".json ");
+    const std::string arguments = model + name + ".inputs.csv";
+    const std::string expected =
+        name + (line[0] == "population" ? ".expected.npy" : ".expected.csv");
+    if (line[0] == "nonfinite") {  // In two of its rows, Python turns NaN into numbers.
+      expect_run(arguments, expected, 1e-11, {0, 3});
+      continue;
     }
+    expect_run(arguments, expected, std::stod(line[11]));
+    if (!line[12].empty())
+      expect_run(arguments + " --precision float32", expected, std::stod(line[12]));
   }
-  expect_run("cases/neat/population.jsonl.gz cases/neat/population.inputs.csv",
-             "cases/neat/population.expected.npy", 1e-11);
   for (const std::string& name : stems("cases/neat/refuse", ".json")) {
     expect_failure("dagmill verify " + name + ".json", 1, name);
   }
