@@ -4,6 +4,7 @@ project(dagmill VERSION 0.1.0 LANGUAGES CXX
 
 option(DAGMILL_TESTS "Build the tests" OFF)
 option(DAGMILL_FUZZ "Build the libFuzzer targets; needs Clang" OFF)
+option(DAGMILL_PYTHON "Build the Python package, into <build>/python" OFF)
 option(DAGMILL_INSTALL "Add the rules for cmake --install" ${PROJECT_IS_TOP_LEVEL})
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -32,6 +33,9 @@ add_subdirectory(host/draw)
 
 add_subdirectory(host/cli)
 
+if(DAGMILL_PYTHON)
+  add_subdirectory(host/python)
+endif()
 if(DAGMILL_INSTALL)
   include(Install)
 endif()

@@ -1,0 +1,128 @@
+// Evaluator and Population.
+
+#include "dagmill/evaluator.hpp"
+
+#include "dagmill/population.hpp"
+#include "host/python/binding/call.hpp"
+#include "host/python/binding/plain_call.hpp"
+#include "host/python/binding/view.hpp"
+
+namespace dagmill::python {
+namespace {
+
+std::optional<CudaKernel> find_cuda_kernel(std::string_view name) {
+  for (const CudaKernel kernel : {CudaKernel::automatic, CudaKernel::shared_tile,
+                                  CudaKernel::cached_tile, CudaKernel::wave}) {
+    if (to_string(kernel) == name) return kernel;
+  }
+  return std::nullopt;
+}
+
+void construct_options(Options* self, std::string_view device,
+                       std::optional<std::string_view> precision, int threads, bool specialize,
+                       int group_width, std::string instruction_set, std::string_view cuda_kernel,
+                       int tile_bytes, int block_threads) {
+  const CudaKernel kernel = known(find_cuda_kernel(cuda_kernel), cuda_kernel,
+                                  "a kernel; use automatic, shared_tile, cached_tile or wave");
+  new (self)
+      Options{.device = Device::parse(device),
+              .precision = precision ? std::optional(parse_precision(*precision)) : std::nullopt,
+              .threads = threads,
+              .tuning = {specialize, group_width, std::move(instruction_set), kernel, tile_bytes,
+                         block_threads}};
+}
+
+nb::typed<nb::dict, nb::str, nb::int_> to_dict(const Summary& summary) {
+  nb::dict fields;
+  fields["nodes_kept"] = summary.nodes_kept;
+  fields["edges_kept"] = summary.edges_kept;
+  fields["edges_grouped"] = summary.edges_grouped;
+  fields["waves"] = summary.waves;
+  fields["live_values"] = summary.live_values;
+  fields["program_bytes"] = summary.program_bytes;
+  fields["compilations"] = summary.compilations;
+  return fields;
+}
+
+void evaluate_model(const Evaluator& evaluator, const View& inputs, const View& outputs,
+                    const View* checkpoints, std::uintptr_t stream, const Mask& active) {
+  const Call call = make_call(stream, active);
+  inputs.with_type([&]<typename T>(T) {
+    if (checkpoints == nullptr)
+      return evaluator.evaluate(inputs.matrix<const T>(), outputs.matrix<T>(), call);
+    const MatrixView<const T> thetas = checkpoints->matrix<const T>();
+    evaluator.evaluate(thetas, inputs.stack<const T>(thetas.rows), outputs.stack<T>(thetas.rows),
+                       call);
+  });
+}
+
+std::vector<double> model_loss(const Evaluator& evaluator, std::string_view name,
+                               const View& inputs, const View& targets, const View* checkpoints,
+                               std::uintptr_t stream, const Mask& active) {
+  const Loss loss = parse_loss(name);
+  const Call call = make_call(stream, active);
+  return inputs.with_type([&]<typename T>(T) -> std::vector<double> {
+    if (checkpoints == nullptr)
+      return {evaluator.loss(loss, inputs.matrix<const T>(), targets.matrix<const T>(), call)};
+    const MatrixView<const T> thetas = checkpoints->matrix<const T>();
+    return evaluator.loss(loss, thetas, inputs.stack<const T>(thetas.rows),
+                          targets.stack<const T>(thetas.rows), call);
+  });
+}
+
+void evaluate_population(const Population& population, const View& inputs, const View& outputs,
+                         std::uintptr_t stream, const Mask& active) {
+  const std::size_t members = population.members().size();
+  inputs.with_type([&]<typename T>(T) {
+    population.evaluate(inputs.stack<const T>(members), outputs.stack<T>(members),
+                        make_call(stream, active));
+  });
+}
+
+std::vector<double> population_loss(const Population& population, std::string_view name,
+                                    const View& inputs, const View& targets, std::uintptr_t stream,
+                                    const Mask& active) {
+  const std::size_t members = population.members().size();
+  return inputs.with_type([&]<typename T>(T) {
+    return population.loss(parse_loss(name), inputs.stack<const T>(members),
+                           targets.stack<const T>(members), make_call(stream, active));
+  });
+}
+
+}  // namespace
+
+void bind_evaluator(nb::module_& module) {
+  nb::class_<Options>(module, "Options")
+      .def("__init__", construct_options, "device"_a, "precision"_a.none(), "threads"_a,
+           "specialize"_a, "group_width"_a, "instruction_set"_a, "cuda_kernel"_a, "tile_bytes"_a,
+           "block_threads"_a)
+      .def_prop_ro("device", [](const Options& options) { return to_string(options.device); });
+
+  nb::class_<Evaluator>(module, "Evaluator")
+      .def(nb::init<const Model&, Options>(), "model"_a, "options"_a, WithoutGil())
+      .def("evaluate", evaluate_model, "inputs"_a, "outputs"_a, "checkpoints"_a.none(), "stream"_a,
+           "active"_a.none(), WithoutGil())
+      .def("loss", model_loss, "loss"_a, "inputs"_a, "targets"_a, "checkpoints"_a.none(),
+           "stream"_a, "active"_a.none(), WithoutGil())
+      .def("set_checkpoint", &Evaluator::set_checkpoint, "checkpoint"_a, WithoutGil())
+      .def("describe_kernel", &Evaluator::describe_kernel, "rows"_a, WithoutGil())
+      .def("summary", [](const Evaluator& evaluator) { return to_dict(evaluator.summary()); })
+      .def_prop_ro("model", &Evaluator::model);
+
+  nb::class_<PlainCall>(module, "PlainCall")
+      .def(nb::init<const Evaluator&>(), "evaluator"_a, nb::keep_alive<1, 2>())
+      .def("attempt", &PlainCall::attempt, "rows"_a.none(), "out"_a.none());
+
+  nb::class_<Population>(module, "Population")
+      .def(nb::init<std::vector<Model>, Options>(), "members"_a, "options"_a, WithoutGil())
+      .def("evaluate", evaluate_population, "inputs"_a, "outputs"_a, "stream"_a, "active"_a.none(),
+           WithoutGil())
+      .def("loss", population_loss, "loss"_a, "inputs"_a, "targets"_a, "stream"_a,
+           "active"_a.none(), WithoutGil())
+      .def("summary", [](const Population& population) { return to_dict(population.summary()); })
+      .def_prop_ro("precision", [](const Population& population) {
+        return to_string(population.options().precision.value_or(Precision::float32));
+      });
+}
+
+}  // namespace dagmill::python
