@@ -41,5 +41,6 @@ endif()
 
 add_test(NAME includes COMMAND "${CMAKE_COMMAND}" -P "${CMAKE_CURRENT_SOURCE_DIR}/includes.cmake")
 add_subdirectory(graph)
+add_subdirectory(conformance)
 add_subdirectory(io)
 add_subdirectory(cli)

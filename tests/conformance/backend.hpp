@@ -1,0 +1,87 @@
+#pragma once
+
+// One way to run a model, behind functions that take and give doubles on the host.
+
+#include <gtest/gtest.h>
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "dagmill/builder.hpp"
+#include "dagmill/generate.hpp"
+#include "dagmill/population.hpp"
+#include "tests/support/compare.hpp"
+
+namespace dagmill::conformance {
+
+using Rows = Matrix<double>;
+
+/// What outputs hold before a call.
+inline constexpr double kUntouched = -777;
+
+/// Many members' rows, one member after another.
+struct Stack {
+  Rows rows;
+  std::size_t members = 1;
+  bool shared = false;  ///< Whether `rows` is one matrix that all members read.
+
+  [[nodiscard]] Rows operator[](std::size_t member) const;
+};
+
+/// The members of a call: a population, or an evaluator with a matrix of checkpoints.
+struct Members {
+  const Population* population = nullptr;
+  const Evaluator* evaluator = nullptr;
+  Rows checkpoints;
+  std::vector<std::uint8_t> active;
+};
+
+/// Every call also checks that nothing around the outputs, or between their rows, is written.
+struct Backend {
+  [[nodiscard]] Rows evaluate(const Evaluator& evaluator, const Rows& inputs) const;
+  [[nodiscard]] Rows evaluate(const Model& model, const Rows& inputs) const;
+  [[nodiscard]] Stack evaluate(const Members& members, const Stack& inputs) const;
+  [[nodiscard]] double loss(const Evaluator& evaluator, Loss loss, const Rows& inputs,
+                            const Rows& targets) const;
+  [[nodiscard]] std::vector<double> loss(const Members& members, Loss loss, const Stack& inputs,
+                                         const Stack& targets) const;
+
+  /// Seeded inputs that use all the bits of this precision.
+  [[nodiscard]] Rows rows(std::size_t count, std::size_t columns, std::uint64_t seed = 0) const;
+  [[nodiscard]] bool is_single() const { return options.precision == Precision::float32; }
+  [[nodiscard]] double tolerance() const { return is_single() ? 1e-4 : 1e-11; }
+  [[nodiscard]] testing::AssertionResult matches_reference(const Model& model,
+                                                           std::size_t count) const;
+
+  std::string name;
+  Options options;
+  bool rows_on_device = false;
+  /// Unused elements before each row and each member. An odd number spoils all alignment.
+  std::size_t padding = 0;
+  /// The type of the caller's arrays, if not that of the computation.
+  std::optional<Precision> row_type;
+};
+
+void PrintTo(const Backend& backend,
+             std::ostream* stream);  // NOLINT(readability-identifier-naming)
+
+Rows slice(const Rows& rows, std::size_t first, std::size_t count);
+/// The model's θ, with each element scaled by its own factor near 1, and exact in float32.
+Checkpoint perturbed(const Model& model, std::uint64_t seed);
+
+/// Skips a CUDA back end where there is no GPU, or fails it if DAGMILL_REQUIRE_CUDA is set.
+class BackendTest : public testing::TestWithParam<Backend> {
+ protected:
+  void SetUp() override;  // NOLINT(readability-identifier-naming)
+
+  Backend backend_ = GetParam();
+};
+
+/// Each kernel, tile and instruction set in turn, in both precisions.
+class EveryKernel : public BackendTest {};
+/// Each device and each place for the rows, with the built-in rules, in both precisions.
+class EveryDevice : public BackendTest {};
+
+}  // namespace dagmill::conformance
