@@ -35,12 +35,6 @@ Tensor apply_dense(TensorBuilder& net, const std::string& name, const Tensor& x,
                     options.activation);
 }
 
-// Element `index` of a parameter. A builder that only counts has no elements, and reads none.
-Ref element(const Tensor& parameter, std::int64_t index) {
-  const std::optional<RefList> run = parameter.as_run();
-  return run ? RefSpan(*run, {})[index] : Ref::one();
-}
-
 Tensor pool(TensorBuilder& net, Pooling pooling, const Tensor& x, Window window) {
   if (x.rank() < 2) refuse("pooling needs [channels, ...], not ", to_string(x.shape()));
   if (window.kernel.size() == 1) window.kernel.resize(x.rank() - 1, window.kernel[0]);
@@ -68,11 +62,12 @@ Tensor masked_dense(TensorBuilder& net, const std::string& name, const Tensor& x
            to_string(shape));
   }
   const Tensor weights = net.add_parameter(member(name, "weight"), shape);
-  std::vector<Tensor::Entry> entries;
+  Shape kept;
   for (std::int64_t i = 0; i < weights.size(); ++i) {
-    if (mask[i] != 0) entries.push_back({i, element(weights, i)});
+    if (mask[i] != 0) kept.push_back(i);
   }
-  return apply_dense(net, name, x, Tensor::sparse(shape, std::move(entries)), options);
+  const Tensor masked = Tensor::sparse(shape, kept, weights.reshape({-1}).gather(0, kept));
+  return apply_dense(net, name, x, masked, options);
 }
 
 Tensor sparse_dense(TensorBuilder& net, const std::string& name, const Tensor& x,
@@ -80,15 +75,15 @@ Tensor sparse_dense(TensorBuilder& net, const std::string& name, const Tensor& x
   const Shape shape = weight_shape(name, x, options);
   volume(shape);
   const Tensor weights = net.add_parameter(member(name, "weight"), {std::ssize(connections)});
-  std::vector<Tensor::Entry> entries;
+  Shape positions;
   for (const auto [output, input] : connections) {
     if (output < 0 || output >= shape[0] || input < 0 || input >= shape[1]) {
       refuse("layer '", name, "': the connection to output ", output, " from input ", input,
              " is outside ", to_string(shape));
     }
-    entries.push_back({output * shape[1] + input, element(weights, std::ssize(entries))});
+    positions.push_back(output * shape[1] + input);
   }
-  return apply_dense(net, name, x, Tensor::sparse(shape, std::move(entries)), options);
+  return apply_dense(net, name, x, Tensor::sparse(shape, positions, weights), options);
 }
 
 Tensor conv(TensorBuilder& net, const std::string& name, const Tensor& x, const Conv& options) {

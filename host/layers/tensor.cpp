@@ -40,26 +40,40 @@ Tensor::Tensor(Shape shape, std::vector<Ref> refs, std::optional<Dependence> dep
   refs_ = std::make_shared<const std::vector<Ref>>(std::move(refs));
 }
 
-Tensor Tensor::sparse(Shape shape, std::vector<Entry> entries) {
-  Tensor result(std::move(shape), Dependence::parameters);
+Tensor::Tensor(Shape shape, std::vector<Entry> entries, Dependence dependence)
+    : Tensor(std::move(shape), dependence) {
   if (!std::ranges::is_sorted(entries, {}, &Entry::position)) {
     std::ranges::sort(entries, {}, &Entry::position);
   }
   std::int64_t previous = -1;
   for (const Entry& entry : entries) {
-    if (entry.position < 0 || entry.position >= result.size_) {
-      refuse("position ", entry.position, " is outside the shape ", to_string(result.shape_));
+    if (entry.position < 0 || entry.position >= size_) {
+      refuse("position ", entry.position, " is outside the shape ", to_string(shape_));
     }
     if (entry.position == previous) refuse("position ", previous, " is given twice");
     previous = entry.position;
   }
-  result.entries_ = std::make_shared<const std::vector<Entry>>(std::move(entries));
-  result.is_sparse_ = true;
+  entries_ = std::make_shared<const std::vector<Entry>>(std::move(entries));
+  is_sparse_ = true;
+}
+
+Tensor Tensor::sparse(Shape shape, std::span<const std::int64_t> positions, const Tensor& values) {
+  if (std::ssize(positions) != values.size()) {
+    refuse("there are ", positions.size(), " positions for ", values.size(), " values");
+  }
+  const std::vector<Ref> refs =
+      values.is_placeholder_ ? std::vector<Ref>(positions.size()) : values.refs();
+  std::vector<Entry> entries(refs.size());
+  for (std::size_t i = 0; i < refs.size(); ++i) entries[i] = {positions[i], refs[i]};
+  Tensor result(std::move(shape), std::move(entries), values.dependence_);
+  result.is_placeholder_ = values.is_placeholder_;
   return result;
 }
 
 Tensor Tensor::placeholder(Shape shape, Dependence dependence) {
-  return {std::move(shape), dependence};
+  Tensor result(std::move(shape), dependence);
+  result.is_placeholder_ = true;
+  return result;
 }
 
 std::int64_t Tensor::axis(std::int64_t axis) const {
@@ -129,7 +143,7 @@ Tensor Tensor::reshape(Shape shape) const {
   if (volume(shape) != size_) {
     refuse("the shape ", to_string(shape_), " cannot become ", to_string(asked));
   }
-  if (is_placeholder()) return placeholder(std::move(shape), dependence_);
+  if (is_placeholder_ && !is_sparse_) return placeholder(std::move(shape), dependence_);
 
   Tensor result = *this;
   result.strides_ = contiguous_strides(shape);
@@ -169,7 +183,9 @@ Tensor Tensor::transpose(const Shape& order) const {
     }
     entry.position = position;
   }
-  return sparse(result.shape_, std::move(moved));
+  result = Tensor(result.shape_, std::move(moved), dependence_);
+  result.is_placeholder_ = is_placeholder_;
+  return result;
 }
 
 Tensor Tensor::move_axis(std::int64_t from, std::int64_t to) const {
@@ -215,6 +231,11 @@ Tensor Tensor::gather(std::int64_t axis, std::span<const std::int64_t> indices) 
   if (is_placeholder()) return placeholder(std::move(shape), dependence_);
 
   const std::size_t count = stored_volume(shape);
+  if (const std::optional<RefList> run = as_run(); run && rank() == 1) {
+    std::vector<Ref> result(count);
+    for (std::size_t i = 0; i < count; ++i) result[i] = RefSpan(*run, {})[indices[i]];
+    return {std::move(shape), std::move(result), dependence_};
+  }
   const std::int64_t inner = volume(extents(shape_, axis + 1, rank()));
   const std::vector<Ref> all = refs();
   std::vector<Ref> result;

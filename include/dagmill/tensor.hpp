@@ -31,9 +31,9 @@ class Tensor {
   Tensor(Shape shape, Ref first);
   /// Node values among `refs` are taken to depend on the inputs, unless `dependence` is given.
   Tensor(Shape shape, std::vector<Ref> refs, std::optional<Dependence> dependence = {});
-  /// Parameters or constants at distinct positions, and zero elsewhere. As the weights of a matrix
-  /// product or a convolution, it makes an edge for each entry and no others.
-  static Tensor sparse(Shape shape, std::vector<Entry> entries);
+  /// The elements of `values` at distinct flat `positions`, and zero elsewhere. As the weights of a
+  /// matrix product or a convolution, it makes an edge for each of them and no others.
+  static Tensor sparse(Shape shape, std::span<const std::int64_t> positions, const Tensor& values);
   /// A shape without elements, for counting a network before building it. Moving one gives another.
   static Tensor placeholder(Shape shape, Dependence dependence);
 
@@ -44,7 +44,7 @@ class Tensor {
   [[nodiscard]] std::int64_t axis(std::int64_t axis) const;
   [[nodiscard]] std::int64_t extent(std::int64_t axis) const { return shape_[this->axis(axis)]; }
   [[nodiscard]] Dependence dependence() const { return dependence_; }
-  [[nodiscard]] bool is_placeholder() const { return !first_ && !refs_ && !entries_; }
+  [[nodiscard]] bool is_placeholder() const { return is_placeholder_; }
 
   /// The elements in C order.
   [[nodiscard]] std::vector<Ref> refs() const;
@@ -69,6 +69,7 @@ class Tensor {
 
  private:
   Tensor(Shape shape, Dependence dependence);
+  Tensor(Shape shape, std::vector<Entry> entries, Dependence dependence);
   [[nodiscard]] Ref stored(std::int64_t offset) const;
   [[nodiscard]] std::optional<std::int64_t> even_stride() const;
 
@@ -81,6 +82,7 @@ class Tensor {
   Ref first_ = Ref::zero();
   std::shared_ptr<const std::vector<Ref>> refs_;
   std::shared_ptr<const std::vector<Entry>> entries_;
+  bool is_placeholder_ = false;
   bool is_sparse_ = false;  // Whether the view is all of `entries_`, in order.
 };
 

@@ -13,6 +13,7 @@
 #include "host/io/models/neat_json.hpp"
 #include "host/io/models/wann.hpp"
 #include "host/io/npy.hpp"
+#include "host/io/onnx/onnx.hpp"
 #include "host/io/text.hpp"
 
 namespace dagmill {
@@ -91,13 +92,13 @@ Model read_model(const fs::path& path, const LoadOptions& options) {
   }
   const Format format = format_of(file, io::format_extension(path), options);
   check_options(file.name(), format, options);
-  if (format == Format::onnx) refuse(file.name(), ": ONNX cannot be read");
   if (format == Format::wann) return read_wann(std::move(file), options);
 
   const std::string bytes = file.read_rest();
   if (format == Format::json) io::require_text(file.name(), bytes);
   return in_file(file.name(), [&] {
     if (format == Format::json) return read_json_model(io::JsonReader(bytes));
+    if (format == Format::onnx) return io::read_onnx(bytes, path.parent_path() / ".", options);
     return Model(io::read_binary_architecture(io::read_safetensors(bytes)));
   });
 }

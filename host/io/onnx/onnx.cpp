@@ -1,0 +1,246 @@
+// Chooses the number of rows at which to translate a graph, and cuts one row's network from it.
+
+#include "host/io/onnx/onnx.hpp"
+
+#include <protozero/exception.hpp>
+
+#include <utility>
+
+#include "host/io/onnx/batch.hpp"
+#include "host/io/onnx/live_part.hpp"
+#include "host/io/onnx/rows.hpp"
+#include "host/io/onnx/translator.hpp"
+#include "host/layers/shapes.hpp"
+
+namespace dagmill::onnx {
+namespace {
+
+using Mode = TensorBuilder::Mode;
+
+constexpr std::int64_t kNewestOpset = 26;
+// A batch that is fixed at more nodes than this is first tried at one and two rows.
+constexpr double kManyNodes = 1e6;
+
+// The graph for some number of rows.
+class Translation {
+ public:
+  Translation(Source& source, const Batch& batch, std::int64_t rows, Mode mode)
+      : translator_(source, mode) {
+    for (const Batch::Input& input : batch.inputs) width_ += stored_volume(input.row.shape);
+    const auto width = static_cast<std::int64_t>(width_);
+    const Tensor all = translator_.net().add_input("rows", {rows, width});
+    std::vector<Tensor> inputs;
+    std::int64_t start = 0;
+    for (const auto& [row, axis] : batch.inputs) {
+      const Tensor columns = all.slice(1, start, volume(row.shape));
+      start += volume(row.shape);
+      inputs.push_back(axis < 0 ? columns.slice(0, 0, 1).reshape(row.shape)
+                                : columns.reshape(joined({rows}, row.shape)).move_axis(0, axis));
+    }
+    for (const Tensor& output : translator_.translate(inputs)) {
+      translator_.net().add_output("", output);
+    }
+  }
+
+  Translator& translator() { return translator_; }
+  [[nodiscard]] std::size_t width() const { return width_; }
+  const Architecture::Data& graph() { return translator_.net().builder().data(); }
+  const std::vector<TensorInfo>& outputs() { return graph().description.output_tensors; }
+
+ private:
+  Translator translator_;
+  std::size_t width_ = 0;
+};
+
+// Whether a matrix of weights has had some of them, but not all, set to zero.
+bool has_pruned_weights(std::span<const Parameter> parameters, std::span<const double> theta) {
+  constexpr std::size_t kOneIn = 20;
+  for (const Parameter& parameter : parameters) {
+    const std::span<const double> values = theta.first(element_count(parameter.shape));
+    theta = theta.subspan(values.size());
+    if (!parameter.trainable || parameter.shape.size() < 2) continue;
+    const auto zeros = static_cast<std::size_t>(std::ranges::count(values, 0.0));
+    if (zeros * kOneIn >= values.size() && zeros < values.size()) return true;
+  }
+  return false;
+}
+
+class Importer {
+ public:
+  Importer(Source source, const LoadOptions& options)
+      : source_(std::move(source)), options_(options) {}
+
+  Model import() {
+    const Graph& graph = source_.file.graph;
+    check_supported(source_.file);
+    if (graph.outputs.empty()) refuse("the graph has no outputs");
+    if (const std::int64_t opset = source_.file.opsets[""]; opset > kNewestOpset) {
+      notice(concat("opset ", opset, " is read as ", kNewestOpset, ", the newest that is known"));
+    }
+    batch_ = find_batch(graph, options_);
+    if (batch_.rows == 1) return import_whole();
+    if (std::optional<Model> model = batch_.rows == 0 ? import_symbolic() : import_fixed()) {
+      return *model;
+    }
+    if (!batch_.is_guess) {
+      refuse("the graph mixes the rows of its batch axis, or treats them differently, so they ",
+             "cannot be evaluated one by one. If that axis belongs to one row, as a sequence ",
+             "does, pass --batch-axis none, and --dimension NAME=SIZE if it is symbolic");
+    }
+    notice(concat("the inputs' first axis, of ", batch_.rows, ", is not a batch of independent ",
+                  "rows, so one row is the whole of every input"));
+    LoadOptions whole = options_;
+    whole.batch_axis = LoadOptions::kNoBatchAxis;
+    batch_ = find_batch(graph, whole);
+    return import_whole();
+  }
+
+ private:
+  using Slices = std::vector<RowSlice>;
+
+  void notice(const std::string& sentence) const {
+    if (options_.notice) options_.notice(sentence);
+  }
+
+  Translation count(std::int64_t rows) { return {source_, batch_, rows, Mode::count}; }
+
+  bool has_shapes_for(std::int64_t rows) {
+    try {
+      count(rows);
+      return true;
+    } catch (const InputError&) {
+      return false;
+    }
+  }
+
+  Translation build(std::int64_t rows) {
+    count(rows).translator().check_size();
+    return {source_, batch_, rows, Mode::build};
+  }
+
+  Model import_whole() {
+    Translation one = build(1);
+    const std::int64_t axis = batch_.inputs.empty() ? -1 : batch_.inputs[0].axis;
+    Slices slices;
+    for (const TensorInfo& output : one.outputs()) {
+      slices.push_back({output.shape, axis, counting(0, volume(output.shape))});
+    }
+    return finish(one, slices);
+  }
+
+  // A graph may call its batch axis symbolic and still work at only one size, which a Reshape has
+  // kept from the example that it was traced with.
+  std::optional<Model> import_symbolic() {
+    if (has_shapes_for(1)) return has_shapes_for(2) ? import_one_of_two() : import_whole();
+    const std::int64_t traced = source_.reshape_shortfall;
+    return traced > 1 && has_shapes_for(traced) ? import_first_of(traced) : import_whole();
+  }
+
+  std::optional<Model> import_fixed() {
+    if (count(batch_.rows).translator().net().size().nodes > kManyNodes && has_shapes_for(1) &&
+        has_shapes_for(2)) {
+      if (std::optional<Model> model = import_one_of_two()) return model;
+    }
+    return import_first_of(batch_.rows);
+  }
+
+  // One row hides any mixing, so each of two rows has to be computed exactly as it is alone.
+  std::optional<Model> import_one_of_two() {
+    Translation one = build(1);
+    Translation two = build(2);
+    const std::vector<Signature> alone = output_signatures(one.graph(), batch_.shared_columns());
+    const std::vector<Signature> paired = output_signatures(two.graph(), batch_.shared_columns());
+    std::span<const Signature> expected = alone;
+    std::span<const Signature> rest = paired;
+    Slices slices;
+    for (std::size_t i = 0; i < one.outputs().size(); ++i) {
+      const Shape& shape = one.outputs()[i].shape;
+      const Shape& doubled = two.outputs()[i].shape;
+      const std::span<const Signature> tensor = rest.first(volume(doubled));
+      std::optional<RowSlice> slice = find_row_slice(tensor, doubled, shape == doubled ? 1 : 2);
+      if (!slice || std::ssize(slice->positions) != volume(shape)) return std::nullopt;
+      for (std::size_t k = 0; k < slice->positions.size(); ++k) {
+        const Signature& element = tensor[slice->positions[k]];
+        if (element.formula != expected[k].formula) return std::nullopt;
+        if (shape == doubled && element.row != Signature::kNoRow) return std::nullopt;
+      }
+      slices.push_back({shape, shape == doubled ? -1 : slice->axis, counting(0, volume(shape))});
+      expected = expected.subspan(slice->positions.size());
+      rest = rest.subspan(tensor.size());
+    }
+    return finish(one, slices);
+  }
+
+  std::optional<Model> import_first_of(std::int64_t rows) {
+    Translation many = build(rows);
+    const std::vector<Signature> all = output_signatures(many.graph(), batch_.shared_columns());
+    std::span<const Signature> rest = all;
+    Slices slices;
+    for (const TensorInfo& output : many.outputs()) {
+      const std::optional<RowSlice> slice =
+          find_row_slice(rest.first(volume(output.shape)), output.shape, rows);
+      if (!slice || (batch_.is_guess && (slice->axis != 0 || output.shape[0] != rows))) {
+        return std::nullopt;
+      }
+      slices.push_back(*slice);
+      rest = rest.subspan(volume(output.shape));
+    }
+    return finish(many, slices);
+  }
+
+  Model finish(Translation& translation, const Slices& slices) {
+    const File& file = source_.file;
+    Architecture::Description description{.metadata = file.metadata, .precision = precision()};
+    for (const Batch::Input& input : batch_.inputs) description.input_tensors.push_back(input.row);
+    std::vector<Ref> outputs;
+    std::span<const Ref> rest = translation.graph().outputs;
+    for (std::size_t i = 0; i < slices.size(); ++i) {
+      auto [shape, axis, positions] = slices[i];
+      for (const std::int64_t position : positions) outputs.push_back(rest[position]);
+      rest = rest.subspan(volume(translation.outputs()[i].shape));
+      if (axis >= 0 && axis < std::ssize(shape) && shape[axis] == 1) {
+        shape.erase(shape.begin() + axis);
+      }
+      description.output_tensors.push_back({std::string(file.graph.outputs[i].name), shape});
+    }
+
+    std::vector<double> theta = translation.translator().theta();
+    description.keep_zeros =
+        source_.is_pruned || has_pruned_weights(translation.graph().parameters, theta);
+    Builder builder = live_part(translation.graph(), translation.width(), outputs);
+    builder.description() = std::move(description);
+    return {std::move(builder).build(), Checkpoint(std::move(theta), file.metadata)};
+  }
+
+  [[nodiscard]] Precision precision() const {
+    const bool is_wide =
+        std::ranges::count(source_.file.graph.inputs, Type::float64, &Port::type) > 0 ||
+        std::ranges::any_of(source_.parameters, [](const StoredTensor* stored) {
+          return stored->type == Type::float64 && !stored->shape.empty();
+        });
+    return is_wide ? Precision::float64 : Precision::float32;
+  }
+
+  Source source_;
+  const LoadOptions& options_;
+  Batch batch_;
+};
+
+}  // namespace
+}  // namespace dagmill::onnx
+
+namespace dagmill::io {
+
+Model read_onnx(std::string_view bytes, const std::optional<std::filesystem::path>& folder,
+                const LoadOptions& options) {
+  if (bytes.starts_with("version https://git-lfs")) {
+    refuse("this is a Git LFS pointer, not the model; fetch it with `git lfs pull`");
+  }
+  try {
+    return onnx::Importer({onnx::parse_file(bytes), onnx::Storage(folder)}, options).import();
+  } catch (const protozero::exception& error) {
+    refuse("this is not an ONNX model, or it is cut off or damaged (", error.what(), ")");
+  }
+}
+
+}  // namespace dagmill::io

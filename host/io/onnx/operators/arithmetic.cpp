@@ -1,0 +1,264 @@
+// Functions of the broadcast elements of several tensors, and conversions.
+
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "host/io/onnx/call.hpp"
+#include "host/io/onnx/operators.hpp"
+#include "host/layers/formula.hpp"
+#include "host/layers/shapes.hpp"
+
+namespace dagmill::onnx {
+namespace {
+
+using Elements = std::span<const double>;
+
+// Below this share of kept weights, a mask takes edges away. Above it, a layer runs fastest as a
+// dense group, so its masked edges stay, with a constant 0 for a weight.
+constexpr double kSparseDensity = 0.2;
+
+// Folds if it can, and otherwise builds nodes from the inputs.
+template <typename Build>
+void combine(Call& call, Type type, const Call::Fold& element, Build build) {
+  if (call.input_count() < 2) refuse("it needs two inputs");
+  if (call.can_fold()) return call.fold(type, element);
+  const std::vector<Tensor> operands = call.inputs();
+  call.set(0, {build(call.net(), operands), type});
+}
+
+void compute(Call& call, Type type, const char* expression, const Call::Fold& element) {
+  combine(call, type, element, [&](TensorBuilder& net, std::span<const Tensor> operands) {
+    return net.map(Function::of_arguments(expression), operands.first(2));
+  });
+}
+
+void compare(Call& call, const char* expression, bool (*holds)(Elements)) {
+  compute(call, Type::boolean, expression, [=](Elements a) { return holds(a) ? 1 : 0; });
+}
+
+// The numbers of a stored tensor, if all are 0 (of either sign) or 1.
+const std::optional<std::vector<bool>>& bits_of(Source& source, const StoredTensor& stored) {
+  const auto [entry, is_new] = source.bits.try_emplace(&stored, std::in_place);
+  std::optional<std::vector<bool>>& bits = entry->second;
+  if (!is_new) return bits;
+  source.storage.scan(stored, [&](Elements piece) {
+    for (const double number : piece) {
+      if (number != 0 && number != 1) bits.reset();
+      if (!bits) return;
+      bits->push_back(number == 1);
+    }
+  });
+  return bits;
+}
+
+// Zeros and ones beside weights of the same size are a mask if both occur, which neither trained
+// weights nor an untrained scale show, or if the pair is named as torch.nn.utils.prune names it.
+const std::vector<bool>* as_mask(Call& call, const Value& weights, const Value& mask) {
+  const bool is_weights = weights.stored ? !call.translator().is_constant(weights)
+                                         : weights.tensor.dependence() == Dependence::parameters;
+  const std::int64_t size = volume(broadcast_shape(weights.shape(), mask.shape()));
+  if (!is_weights || !mask.stored || mask.stored->indices || volume(mask.shape()) != size ||
+      volume(weights.shape()) != size) {
+    return nullptr;
+  }
+  const auto& bits = bits_of(call.translator().source(), *mask.stored);
+  if (!bits) return nullptr;
+  const bool is_named = mask.stored->name.ends_with("_mask") && weights.stored != nullptr &&
+                        weights.stored->name.ends_with("_orig");
+  const bool has_both =
+      std::adjacent_find(bits->begin(), bits->end(), std::not_equal_to()) != bits->end();
+  return is_named || has_both ? &*bits : nullptr;
+}
+
+Tensor masked(const Tensor& weights, const std::vector<bool>& mask) {
+  Shape kept;
+  for (std::int64_t i = 0; i < weights.size(); ++i) {
+    if (mask[i]) kept.push_back(i);
+  }
+  if (static_cast<double>(kept.size()) < kSparseDensity * static_cast<double>(mask.size())) {
+    return Tensor::sparse(weights.shape(), kept, weights.reshape({-1}).gather(0, kept));
+  }
+  if (weights.is_placeholder() || kept.size() == mask.size()) return weights;
+  std::vector<Ref> refs = weights.refs();
+  for (std::size_t i = 0; i < refs.size(); ++i) {
+    if (!mask[i]) refs[i] = Ref::zero();
+  }
+  return {weights.shape(), std::move(refs), weights.dependence()};
+}
+
+void multiply(Call& call) {
+  const StoredTensor* first = call.value(0).stored;
+  const std::size_t likelier = first != nullptr && first->name.ends_with("mask") ? 0 : 1;
+  for (const std::size_t side : {likelier, 1 - likelier}) {
+    if (const std::vector<bool>* mask = as_mask(call, call.value(1 - side), call.value(side))) {
+      call.translator().source().is_pruned = true;
+      const Shape shape = broadcast_shape(call.value(0).shape(), call.value(1).shape());
+      return call.set(masked(call.input(1 - side).reshape(shape), *mask));
+    }
+  }
+  combine(
+      call, call.value(0).type, [](Elements a) { return a[0] * a[1]; },
+      [](TensorBuilder& net, const auto& x) { return net.multiply(x[0], x[1]); });
+}
+
+void add(Call& call) {
+  combine(
+      call, call.value(0).type, [](Elements a) { return a[0] + a[1]; },
+      [](TensorBuilder& net, const auto& x) { return net.add(x[0], x[1]); });
+}
+
+void subtract(Call& call) {
+  combine(
+      call, call.value(0).type, [](Elements a) { return a[0] - a[1]; },
+      [](TensorBuilder& net, const auto& x) { return net.subtract(x[0], x[1]); });
+}
+
+void divide(Call& call) {
+  if (!is_real(call.value(0).type) && !call.can_fold()) {
+    refuse("integers can be divided only if they are constants");
+  }
+  compute(call, call.value(0).type, "a[0] / a[1]", [](Elements a) { return a[0] / a[1]; });
+}
+
+void modulo(Call& call) {
+  if (!call.has(1) || !call.can_fold()) refuse("it is supported only for constants");
+  const bool has_dividends_sign = call.flag("fmod");
+  call.fold(call.value(0).type, [=](Elements a) {
+    const double rest = std::fmod(a[0], a[1]);
+    return has_dividends_sign || rest == 0 || (rest < 0) == (a[1] < 0) ? rest : rest + a[1];
+  });
+}
+
+// `x`, with the axes of extent 1 that broadcasting against a literal adds.
+Tensor beside_literal(Call& call) {
+  return call.input(0).broadcast_to(broadcast_shape(call.value(0).shape(), call.value(1).shape()));
+}
+
+void power(Call& call) {
+  if (!is_real(call.value(0).type) && !call.can_fold()) {
+    refuse("an integer can be raised to a power only if both are constants");
+  }
+  if (call.can_fold() || !call.is_literal(1)) {
+    return compute(call, call.value(0).type, "pow(a[0], a[1])",
+                   [](Elements a) { return std::pow(a[0], a[1]); });
+  }
+  const double exponent = call.number(1);
+  Function function = formula("pow(x, ", exponent, ")");
+  if (exponent == 2) function = Activation::square;
+  if (exponent == 3) function = formula("x * x * x");
+  if (exponent == 0.5) function = Activation::sqrt;
+  call.set(call.net().map(function, beside_literal(call)));
+}
+
+template <Reduce kReduce>
+void across_inputs(Call& call) {
+  if (call.input_count() == 1) return call.set(0, call.value(0));
+  if (call.can_fold()) {
+    return call.fold(call.value(0).type, [](Elements a) {
+      if (kReduce == Reduce::max) return std::ranges::max(a);
+      if (kReduce == Reduce::min) return std::ranges::min(a);
+      const double sum = std::accumulate(a.begin(), a.end(), 0.0);
+      return kReduce == Reduce::sum ? sum : sum / static_cast<double>(a.size());
+    });
+  }
+  const bool is_clamp = (kReduce == Reduce::max || kReduce == Reduce::min) &&
+                        call.input_count() == 2 && call.is_literal(1);
+  call.set(is_clamp ? call.net().map(formula(to_string(kReduce), "(x, ", call.number(1), ")"),
+                                     beside_literal(call))
+                    : call.net().map(kReduce, call.inputs()));
+}
+
+void where(Call& call) {
+  const Tensor first = call.input(1);
+  call.set(0, {select(call, call.value(0), first, call.input(2)), call.value(1).type});
+}
+
+// A network computes in one precision, so a cast between real types does nothing.
+void cast(Call& call, Type type) {
+  Value value = call.value(0);
+  const bool is_number = is_real(type) || (type >= Type::uint8 && type <= Type::uint64);
+  if (type != value.type && (!is_number || type == Type::string)) {
+    refuse("data type ", static_cast<int>(type), " is not supported");
+  }
+  const bool is_exact = type == value.type || (is_real(type) && value.stored != nullptr);
+  if (!is_exact && (call.is_constant(0) || value.stored != nullptr)) {
+    return call.set_constants(value.shape(), call.numbers(0), type);
+  }
+  if (!is_exact && type == Type::boolean) {
+    value = {call.net().map(formula("1 - equal(x, 0)"), call.input(0))};
+  } else if (is_real(value.type) && !is_real(type)) {
+    refuse("only a constant can be rounded to an integer");
+  }
+  value.type = type;
+  call.set(0, value);
+}
+
+constexpr Operator kOperators[] = {
+    {"Add", add},
+    {"Sub", subtract},
+    {"Mul", multiply},
+    {"Div", divide},
+    {"Mod", modulo},
+    {"Pow", power},
+    {"Min", across_inputs<Reduce::min>},
+    {"Max", across_inputs<Reduce::max>},
+    {"Sum", across_inputs<Reduce::sum>},
+    {"Mean", across_inputs<Reduce::mean>},
+    {"Where", where},
+    {"Cast", [](Call& call) { cast(call, static_cast<Type>(call.integer("to"))); }},
+    {"CastLike", [](Call& call) { cast(call, call.value(1).type); }},
+    {"Less",
+     [](Call& call) { compare(call, "less(a[0], a[1])", [](Elements a) { return a[0] < a[1]; }); }},
+    {"Greater",
+     [](Call& call) { compare(call, "less(a[1], a[0])", [](Elements a) { return a[0] > a[1]; }); }},
+    {"LessOrEqual",
+     [](Call& call) {
+       compare(call, "1 - less(a[1], a[0])", [](Elements a) { return a[0] <= a[1]; });
+     }},
+    {"GreaterOrEqual",
+     [](Call& call) {
+       compare(call, "1 - less(a[0], a[1])", [](Elements a) { return a[0] >= a[1]; });
+     }},
+    {"Equal",
+     [](Call& call) {
+       if (call.value(0).type == Type::string) refuse("strings cannot be compared");
+       compare(call, "equal(a[0], a[1])", [](Elements a) { return a[0] == a[1]; });
+     }},
+    {"And",
+     [](Call& call) {
+       compare(call, "min(a[0], a[1])", [](Elements a) { return a[0] + a[1] == 2; });
+     }},
+    {"Or",
+     [](Call& call) {
+       compare(call, "max(a[0], a[1])", [](Elements a) { return a[0] + a[1] > 0; });
+     }},
+    {"Xor",
+     [](Call& call) {
+       compare(call, "abs(a[0] - a[1])", [](Elements a) { return a[0] != a[1]; });
+     }},
+};
+
+}  // namespace
+
+Tensor select(Call& call, const Value& condition, const Tensor& first, const Tensor& second) {
+  Translator& translator = call.translator();
+  const Tensor choices = translator.tensor(condition);
+  if (!translator.is_constant(condition)) {
+    return call.net().map(Function::of_arguments("where(a[0], a[1], a[2])"),
+                          std::array{choices, first, second});
+  }
+  const Shape shape =
+      broadcast_shape(choices.shape(), broadcast_shape(first.shape(), second.shape()));
+  const std::vector<double> truths = translator.numbers({choices.broadcast_to(shape)});
+  Shape picks = counting(0, std::ssize(truths));
+  for (std::int64_t& pick : picks) pick += truths[pick] != 0 ? 0 : std::ssize(truths);
+  const std::array both = {first.broadcast_to(shape).reshape({-1}),
+                           second.broadcast_to(shape).reshape({-1})};
+  return concatenate(both, 0).gather(0, picks).reshape(shape);
+}
+
+std::span<const Operator> arithmetic_operators() { return kOperators; }
+
+}  // namespace dagmill::onnx

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "dagmill/tensor_builder.hpp"
+#include "host/io/onnx/proto.hpp"
+#include "host/io/onnx/storage.hpp"
+
+namespace dagmill::onnx {
+
+/// What a name in the graph stands for.
+struct Value {
+  Tensor tensor;
+  Type type = Type::float32;
+  /// In place of `tensor`, until its use shows whether it is a parameter, a mask or a constant.
+  const StoredTensor* stored = nullptr;
+  /// For an index that ArgMax or ArgMin has computed: what it is below.
+  std::int64_t choices = 0;
+  /// In place of `tensor`, for a sequence.
+  std::shared_ptr<const std::vector<Value>> items;
+
+  [[nodiscard]] const Shape& shape() const {
+    return stored ? stored->full_shape() : tensor.shape();
+  }
+};
+
+/// A file being imported, and what each translation of it has found out for the next.
+struct Source {
+  File file;
+  Storage storage;
+  std::unordered_set<const StoredTensor*> parameters;  ///< The initializers that are used as such.
+  std::unordered_set<const StoredTensor*> fixed;
+  /// For each tensor that was looked at as a mask, its bits, or nothing if it has other numbers.
+  std::unordered_map<const StoredTensor*, std::optional<std::vector<bool>>> bits;
+  bool is_pruned = false;
+  /// How many times larger a tensor would have had to be for the last Reshape that failed.
+  std::int64_t reshape_shortfall = 0;
+};
+
+/// One run through a graph, which turns its operations into those of a TensorBuilder.
+class Translator {
+ public:
+  Translator(Source& source, TensorBuilder::Mode mode);
+
+  /// Returns the outputs of the file's graph.
+  std::vector<Tensor> translate(const std::vector<Tensor>& inputs);
+  /// Returns the outputs of a graph that sees the values defined so far.
+  std::vector<Value> run(const Graph& graph);
+
+  Source& source() { return source_; }
+  TensorBuilder& net() { return net_; }
+  const Value& find(std::string_view name) const;
+  void define(std::string_view name, Value value);
+
+  /// Makes a real initializer a parameter, and any other stored tensor constants.
+  Tensor tensor(const Value& value);
+  /// Whether `tensor` would give constants.
+  [[nodiscard]] bool is_constant(const Value& value) const;
+  /// The elements of a constant or of any stored tensor.
+  std::vector<double> numbers(const Value& value);
+  /// A trainable parameter whose values are an attribute's.
+  Tensor add_parameter(std::string name, const Shape& shape, const std::vector<double>& values);
+
+  /// Counts numbers that are about to be worked on at import, and refuses more than the limit.
+  void charge(std::int64_t numbers);
+  /// Throws InputError if the network is too large to be built.
+  void check_size() const;
+  /// Reads the values of all parameters.
+  [[nodiscard]] std::vector<double> theta() const;
+
+ private:
+  /// Where a parameter's values are: in one of the two.
+  struct Origin {
+    const StoredTensor* stored = nullptr;
+    const std::vector<double>* values = nullptr;
+  };
+
+  [[nodiscard]] bool is_parameter(const StoredTensor& stored) const;
+  Tensor instantiate(const StoredTensor& stored);
+
+  Source& source_;
+  TensorBuilder net_;
+  std::unordered_map<std::string_view, Value> values_;
+  std::unordered_map<const StoredTensor*, Tensor> tensors_;
+  std::vector<Origin> origins_;
+  double charged_ = 0;
+  double moved_ = 0;
+};
+
+/// Throws one InputError that lists every operation that cannot be translated.
+void check_supported(const File& file);
+
+}  // namespace dagmill::onnx

@@ -1,0 +1,1 @@
+dagmill_add_tests(onnx cases_test.cpp)
