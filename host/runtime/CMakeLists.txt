@@ -2,4 +2,12 @@ dagmill_add_part(runtime
   cpu_backend.cpp cpu_tiles.cpp engine.cpp evaluator.cpp machine.cpp member.cpp options.cpp
   population.cpp reference_backend.cpp thread_pool.cpp)
 
-dagmill_add_part(no_cuda no_cuda.cpp)
+if(DAGMILL_CUDA)
+  dagmill_add_part(cuda_runtime
+    cuda/backend.cpp cuda/gpu.cpp cuda/launcher.cpp cuda/pipeline.cpp cuda/plan.cpp cuda/resident.cpp)
+  target_include_directories(dagmill_cuda_runtime SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  # Linked statically, and without the driver's library, so that a binary starts on any machine.
+  target_link_libraries(dagmill PRIVATE CUDA::cudart_static)
+else()
+  dagmill_add_part(no_cuda no_cuda.cpp)
+endif()

@@ -1,0 +1,3 @@
+#include "kernels/cuda/kernels.cuh"
+
+template struct dagmill::cuda::Kernels<double>;

@@ -1,0 +1,50 @@
+#pragma once
+
+// All that the kernels need beyond plain CUDA C++: the CUDA-on-CPU harness replaces this one file.
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+
+/// The execution policy of Thrust's algorithms. They are queued, and not waited for.
+#define DAGMILL_THRUST_POLICY(stream) thrust::cuda::par_nosync.on(stream)
+
+namespace dagmill::cuda {
+
+template <typename Arguments>
+cudaError_t launch(void (*kernel)(Arguments), dim3 grid, unsigned block_threads,
+                   std::size_t shared_bytes, cudaStream_t stream, Arguments arguments) {
+  void* pointers[] = {&arguments};
+  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, dim3(block_threads),
+                          pointers, shared_bytes, stream);
+}
+
+template <typename T>
+__device__ __forceinline__ T* dynamic_shared() {
+  extern __shared__ __align__(128) unsigned char shared[];
+  return reinterpret_cast<T*>(shared);
+}
+
+/// Starts to bring a line of device memory into L1.
+__device__ __forceinline__ void prefetch(const void* address) {
+#if PREFETCH == 2
+  unsigned unused;
+  asm volatile("ld.global.nc.b32 %0, [%1];" : "=r"(unused) : "l"(address));
+#else
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+#endif
+}
+
+/// Keeps a NaN. In float32 that is two instructions from sm_80 on.
+template <typename T>
+__device__ __forceinline__ T clamp(T x, T low, T high) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (sizeof(T) == 4) {
+    asm("max.NaN.f32 %0, %0, %1;\n\tmin.NaN.f32 %0, %0, %2;" : "+&f"(x) : "f"(low), "f"(high));
+    return x;
+  }
+#endif
+  return x < low ? low : (high < x ? high : x);
+}
+
+}  // namespace dagmill::cuda

@@ -1,0 +1,115 @@
+// Thrust is slow to compile, so all its uses are in this file.
+
+#include "kernels/cuda/steps.hpp"
+
+#include <thrust/execution_policy.h>
+#include <thrust/for_each.h>
+#include <thrust/iterator/counting_iterator.h>
+#include <thrust/system_error.h>
+
+#include "kernels/cuda/platform.cuh"
+#include "kernels/loss.hpp"
+
+namespace dagmill::cuda {
+namespace {
+
+// A thread adds up this many rows' losses, and then as many partial sums.
+constexpr std::size_t kLossesPerThread = 16;
+
+std::size_t folded(std::size_t count) { return (count + kLossesPerThread - 1) / kLossesPerThread; }
+
+template <typename Step>
+cudaError_t for_each_index(std::size_t count, cudaStream_t stream, Step step) {
+  if (count == 0) return cudaSuccess;
+  try {
+    thrust::for_each_n(DAGMILL_THRUST_POLICY(stream), thrust::counting_iterator<std::size_t>(0),
+                       count, step);
+  } catch (const thrust::system_error& error) {
+    return static_cast<cudaError_t>(error.code().value());
+  }
+  return cudaSuccess;
+}
+
+template <typename T>
+DAGMILL_PORTABLE T* row_of(const StackView<T>& stack, std::size_t member, std::size_t row) {
+  return stack.first.data + member * stack.stride + row * stack.first.stride;
+}
+
+}  // namespace
+
+template <typename From, typename To>
+cudaError_t convert(StackView<const From> from, StackView<To> to, const std::uint8_t* active,
+                    cudaStream_t stream) {
+  const std::size_t rows = from.first.rows;
+  const std::size_t columns = from.first.columns;
+  return for_each_index(from.members * rows * columns, stream, [=] __device__(std::size_t index) {
+    const std::size_t member = index / columns / rows;
+    const std::size_t row = index / columns % rows;
+    if (active != nullptr && active[member] == 0) return;
+    row_of(to, member, row)[index % columns] =
+        static_cast<To>(row_of(from, member, row)[index % columns]);
+  });
+}
+
+template <typename T>
+cudaError_t look_up(const Ref* refs, const T* constants, MatrixView<const T> theta,
+                    MatrixView<const T> uniforms, MatrixView<T> values, cudaStream_t stream) {
+  return for_each_index(values.rows * values.columns, stream, [=] __device__(std::size_t index) {
+    const std::size_t row = index / values.columns;
+    const std::size_t column = index % values.columns;
+    const Ref ref = refs[column];
+    T& value = values.data[row * values.stride + column];
+    if (ref.kind() == Ref::Kind::constant) {
+      value = constants[ref.index()];
+    } else if (ref.index() < theta.columns) {
+      value = theta.data[row * theta.stride + ref.index()];
+    } else {
+      value = uniforms.data[row * uniforms.stride + ref.index() - theta.columns];
+    }
+  });
+}
+
+std::size_t loss_scratch_size(std::size_t rows) { return folded(rows); }
+
+// The scratch is [part][member]. Each round folds the later parts onto the first ones, in place.
+template <typename T>
+cudaError_t add_losses(Loss loss, StackView<const T> outputs, StackView<const T> targets,
+                       const std::uint8_t* active, double* scratch, cudaStream_t stream) {
+  const std::size_t members = outputs.members;
+  const std::size_t rows = outputs.first.rows;
+  const std::size_t columns = outputs.first.columns;
+  const std::size_t parts = folded(rows);
+  cudaError_t status = for_each_index(members * parts, stream, [=] __device__(std::size_t index) {
+    const std::size_t member = index / parts;
+    const bool is_active = active == nullptr || active[member] != 0;
+    double sum = 0;
+    for (std::size_t row = index % parts; is_active && row < rows; row += parts) {
+      sum += row_loss(loss, row_of(outputs, member, row), row_of(targets, member, row), columns,
+                      targets.first.columns != columns);
+    }
+    scratch[index % parts * members + member] = sum;
+  });
+  for (std::size_t left = parts; left > 1 && status == cudaSuccess; left = folded(left)) {
+    const std::size_t kept = folded(left) * members;
+    status = for_each_index(kept, stream, [=] __device__(std::size_t index) {
+      for (std::size_t other = index + kept; other < left * members; other += kept)
+        scratch[index] += scratch[other];
+    });
+  }
+  return status;
+}
+
+template cudaError_t convert(StackView<const float>, StackView<double>, const std::uint8_t*,
+                             cudaStream_t);
+template cudaError_t convert(StackView<const double>, StackView<float>, const std::uint8_t*,
+                             cudaStream_t);
+template cudaError_t look_up(const Ref*, const float*, MatrixView<const float>,
+                             MatrixView<const float>, MatrixView<float>, cudaStream_t);
+template cudaError_t look_up(const Ref*, const double*, MatrixView<const double>,
+                             MatrixView<const double>, MatrixView<double>, cudaStream_t);
+template cudaError_t add_losses(Loss, StackView<const float>, StackView<const float>,
+                                const std::uint8_t*, double*, cudaStream_t);
+template cudaError_t add_losses(Loss, StackView<const double>, StackView<const double>,
+                                const std::uint8_t*, double*, cudaStream_t);
+
+}  // namespace dagmill::cuda
