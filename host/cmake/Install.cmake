@@ -1,4 +1,4 @@
-# Installs the library, its headers and a relocatable package for find_package(dagmill).
+# Installs the command, the library, its headers and a relocatable package for find_package(dagmill).
 
 include(CMakePackageConfigHelpers)
 
@@ -8,6 +8,9 @@ install(EXPORT dagmill-targets NAMESPACE dagmill:: DESTINATION "${package_dir}")
 install(TARGETS dagmill_command)
 install(DIRECTORY include/dagmill TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
+if(TARGET dagmill_command)
+  install(TARGETS dagmill_command)
+endif()
 
 configure_package_config_file(host/cmake/dagmill-config.cmake.in dagmill-config.cmake
   INSTALL_DESTINATION "${package_dir}")
