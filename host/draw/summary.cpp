@@ -95,7 +95,7 @@ std::string Summary::Band::mean_size() const {
 
 double Summary::line_width(std::uint64_t edges) const {
   const double share = static_cast<double>(edges) / static_cast<double>(most_edges);
-  return 0.6 + 5 * std::sqrt(std::min(share, 1.0));
+  return 0.4 + 5 * std::min(share, 1.0);
 }
 
 }  // namespace dagmill::picture

@@ -1,0 +1,6 @@
+dagmill_add_tests(models
+  architecture_test.cpp
+  checkpoint_test.cpp
+  draw_test.cpp
+  evolved_test.cpp
+  sparse_test.cpp)
