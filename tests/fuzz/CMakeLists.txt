@@ -27,3 +27,8 @@ endfunction()
 dagmill_add_fuzzer(csv PARTS graph io)
 dagmill_add_fuzzer(npy PARTS graph io)
 dagmill_add_fuzzer(sparse PARTS graph io)
+
+foreach(name architecture checkpoint neat wann)
+  dagmill_add_fuzzer(${name} PARTS graph io models draw reference
+    SEEDS "${PROJECT_SOURCE_DIR}/tests/models/samples")
+endforeach()
