@@ -1,14 +1,79 @@
-# One suite, compiled once and linked twice: to the library, and to the library's CUDA code on the
-# harness.
+# One suite, compiled once and linked twice: to the library as it ships, and to the library's CUDA
+# code on the harness.
 
 add_library(conformance_suite OBJECT backend.cpp calls_test.cpp members_test.cpp numbers_test.cpp)
 dagmill_configure_tests(conformance_suite)
-if(NOT DAGMILL_SANITIZE)
+
+if(DAGMILL_SANITIZE)
+  # Only the parts that compute, which halves the build.
+  set(library graph reference generate compile cpu_kernels runtime)
+  list(TRANSFORM library PREPEND dagmill_)
+else()
   target_sources(conformance_suite PRIVATE definition_test.cpp)
+  set(library dagmill)
 endif()
 
 if(DAGMILL_CUDA)
-  dagmill_add_tests(conformance device_memory.cpp LINK conformance_suite dagmill CUDA::cudart_static)
+  dagmill_add_tests(conformance device_memory.cpp LINK conformance_suite dagmill)
+  target_include_directories(conformance_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+elseif(NOT TARGET cuda_on_cpu AND DAGMILL_SANITIZE)
+  dagmill_add_tests(conformance no_device_memory.cpp SANITIZED
+    LINK conformance_suite ${library} dagmill_no_cuda)
 else()
   dagmill_add_tests(conformance no_device_memory.cpp LINK conformance_suite dagmill)
 endif()
+
+if(NOT TARGET cuda_on_cpu)
+  return()
+endif()
+
+# Compiles a target's CUDA sources with the host compiler, for the harness.
+function(compile_for_harness target)
+  dagmill_configure(${target})
+  get_target_property(sources ${target} SOURCES)
+  set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)
+  target_include_directories(${target} BEFORE PRIVATE ../support/cuda_on_cpu/shadow)
+  list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE thrust)
+  target_include_directories(${target} SYSTEM PRIVATE ${thrust})
+  target_compile_definitions(${target} PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
+  target_compile_options(${target} PRIVATE -Wno-unknown-pragmas -fno-strict-aliasing)
+  target_link_libraries(${target} PRIVATE cuda_on_cpu)
+endfunction()
+
+file(GLOB kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu")
+add_library(simulated_kernels STATIC ${kernels})
+compile_for_harness(simulated_kernels)
+
+# As objects, these take the place of the library's own.
+file(GLOB backend CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/host/runtime/cuda/*.cpp")
+add_library(simulated_backend OBJECT ${backend} device_memory.cpp)
+compile_for_harness(simulated_backend)
+set(simulated conformance_suite simulated_backend simulated_kernels cuda_on_cpu ${library})
+
+add_executable(simulated_tests faults_test.cpp)
+target_link_libraries(simulated_tests PRIVATE ${simulated})
+dagmill_configure_tests(simulated_tests)
+add_dependencies(sanitized_tests simulated_tests)
+
+# Under a sanitizer, this one binary checks the CPU back end too.
+if(DAGMILL_SANITIZE)
+  add_test(NAME conformance_cpu COMMAND simulated_tests --gtest_filter=-*cuda*:Simulated*)
+  set_tests_properties(conformance_cpu PROPERTIES LABELS sanitized)
+  set(seeds 0)
+else()
+  set(seeds 0 1 2)
+endif()
+foreach(seed IN LISTS seeds)
+  add_test(NAME simulated_${seed} COMMAND simulated_tests --gtest_filter=*cuda*:Simulated*)
+  set_tests_properties(simulated_${seed} PROPERTIES
+    ENVIRONMENT "DAGMILL_HARNESS_SEED=${seed};DAGMILL_REQUIRE_CUDA=1" LABELS sanitized)
+endforeach()
+
+# For plant_bugs.sh: the float32 kernels from a copy of their sources, which it changes.
+set(planted "${CMAKE_CURRENT_BINARY_DIR}/planted")
+set_source_files_properties("${planted}/kernels/cuda/float32.cu" PROPERTIES GENERATED ON)
+add_executable(planted_tests EXCLUDE_FROM_ALL "${planted}/kernels/cuda/float32.cu")
+target_link_libraries(planted_tests PRIVATE ${simulated} GTest::gtest_main)
+target_include_directories(planted_tests PRIVATE "${planted}")
+compile_for_harness(planted_tests)
+target_compile_options(planted_tests PRIVATE -O0)

@@ -29,6 +29,7 @@ const Properties& properties_of(Machine& machine, int ordinal) {
 unsigned max_threads([[maybe_unused]] const void* kernel) {
   unsigned warps = 0;
 #ifdef __x86_64__
+  if (kernel == nullptr) return kMaxBlockThreads;
   const auto* code = static_cast<const unsigned char*>(kernel);
   if (std::memcmp(code, "\xF3\x0F\x1E\xFA", 4) == 0) code += 4;  // endbr64
   while (code[warps] == 0x90) ++warps;
@@ -46,18 +47,6 @@ void query(Machine& machine, const Point& point) {
   require(point.reached(), cudaErrorNotReady);
 }
 
-void enqueue_kernel(Machine& machine, cudaStream_t handle, std::function<void()> work) {
-  Stream& stream = machine.find(handle);
-  require(stream.device == Machine::current_ordinal, cudaErrorInvalidResourceHandle);
-  require(machine.sticky_error == cudaSuccess, machine.sticky_error);
-  require(!machine.strikes(Fault::launch), cudaErrorLaunchOutOfResources);
-  ++machine.activity.launches[stream.device];
-  machine.enqueue(stream, [&machine, work = std::move(work)] {
-    if (machine.strikes(Fault::kernel)) machine.sticky_error = cudaErrorIllegalAddress;
-    if (machine.sticky_error == cudaSuccess) work();
-  });
-}
-
 }  // namespace
 
 cudaError_t launch(const void* kernel, dim3 grid, dim3 block, std::size_t shared_bytes,
@@ -70,12 +59,16 @@ cudaError_t launch(const void* kernel, dim3 grid, dim3 block, std::size_t shared
             cudaErrorInvalidConfiguration);
     require(threads <= max_threads(kernel));
     require(shared_bytes <= max_shared_bytes(machine.current(), kernel));
-    enqueue_kernel(machine, stream, [=] { run_grid(grid, block, shared_bytes, thread); });
+    Stream& queue = machine.find(stream);
+    require(queue.device == Machine::current_ordinal, cudaErrorInvalidResourceHandle);
+    require(machine.sticky_error == cudaSuccess, machine.sticky_error);
+    require(!machine.strikes(Fault::launch), cudaErrorLaunchOutOfResources);
+    ++machine.activity.launches[queue.device];
+    machine.enqueue(queue, [=, &machine] {
+      if (machine.strikes(Fault::kernel)) machine.sticky_error = cudaErrorIllegalAddress;
+      if (machine.sticky_error == cudaSuccess) run_grid(grid, block, shared_bytes, thread);
+    });
   });
-}
-
-cudaError_t launch_serial(cudaStream_t stream, std::function<void()> work) {
-  return call([&](Machine& machine) { enqueue_kernel(machine, stream, std::move(work)); });
 }
 
 }  // namespace cuda_on_cpu

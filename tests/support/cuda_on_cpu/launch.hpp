@@ -7,10 +7,8 @@
 namespace cuda_on_cpu {
 
 /// `cudaLaunchKernel`, with the call of `kernel` and its arguments wrapped in `thread`.
+/// A null `kernel` has the default attributes.
 cudaError_t launch(const void* kernel, dim3 grid, dim3 block, std::size_t shared_bytes,
                    cudaStream_t stream, std::function<void()> thread);
-
-/// Queues host code that stands in for a kernel, and so may touch the device's memory.
-cudaError_t launch_serial(cudaStream_t stream, std::function<void()> work);
 
 }  // namespace cuda_on_cpu

@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Shows that the conformance suite, on the harness, catches bugs planted in a copy of the kernels.
+# Usage: plant_bugs.sh [BUILD_FOLDER], configured with DAGMILL_TESTS=ON.
+set -euo pipefail
+
+kernels=$(dirname "$0")/../../kernels/cuda
+build=${1:-build}
+copy=$build/tests/conformance/planted/kernels/cuda
+
+# Whether the suite passes after the sed script $2 has changed the file $1, if there is one.
+passes_with() {
+  rm -rf "$copy"
+  mkdir -p "$copy"
+  cp "$kernels"/*.cuh "$kernels/float32.cu" "$copy"
+  rm "$copy/platform.cuh"
+  if [[ $# -gt 0 ]]; then
+    sed -i -z -E "$2" "$copy/$1"
+    if cmp -s "$kernels/$1" "$copy/$1"; then
+      echo "$1 no longer has the code that '$2' changes" >&2
+      exit 1
+    fi
+  fi
+  cmake --build "$build" --target planted_tests >"$copy/log" 2>&1 || { cat "$copy/log" >&2; exit 1; }
+  "$build/tests/conformance/planted_tests" --gtest_fail_fast --gtest_brief=1 \
+    '--gtest_filter=*RandomNetworks/cuda*float32:*AnyBatchSize/cuda*128_float32' >"$copy/log" 2>&1
+}
+
+expect_caught() {
+  if passes_with "$2" "$3"; then
+    echo "missed: $1" >&2
+    exit 1
+  fi
+  echo "caught: $1"
+}
+
+passes_with || { cat "$copy/log" >&2; exit 1; }
+echo "passes: the kernels as they are"
+expect_caught "no barrier between waves" kernels.cuh 's/__syncthreads\(\);//'
+expect_caught "one row too many in a partial tile" tile.cuh 's/row \+ i >= rows/row + i > rows/'
