@@ -65,8 +65,8 @@ class SparseLayers {
 
  private:
   template <typename Gather>
-  void add_layer(std::size_t width, std::span<const double> bias, const Function& function,
-                 Gather gather);
+  void add_layer(std::size_t width, std::size_t entries, std::span<const double> bias,
+                 const Function& function, Gather gather);
 
   Builder builder_;
   std::vector<double> theta_;

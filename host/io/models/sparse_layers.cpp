@@ -28,13 +28,19 @@ SparseLayers::SparseLayers(std::size_t input_count)
 
 // `gather(node, terms)` appends the node's terms, which have been checked.
 template <typename Gather>
-void SparseLayers::add_layer(std::size_t width, std::span<const double> bias,
+void SparseLayers::add_layer(std::size_t width, std::size_t entries, std::span<const double> bias,
                              const Function& function, Gather gather) {
   const std::string name = "layer" + std::to_string(layer_count_ + 1);
   if (bias.size() > 1 && bias.size() != width) {
     refuse("layer ", layer_count_ + 1, " has ", bias.size(), " biases for ", width, " nodes");
   }
   if (function.result_count() != 1) refuse("a layer's function must return exactly one value");
+
+  // Growing in the middle of a large layer would briefly hold its weights twice.
+  if (const std::size_t needed = theta_.size() + bias.size() + entries;
+      needed > theta_.capacity()) {
+    theta_.reserve(std::max(needed, 2 * theta_.size()));
+  }
 
   // The weights follow the bias in θ, and are declared once their number is known.
   Ref first_bias;
@@ -86,9 +92,11 @@ void SparseLayers::add(std::size_t width, std::span<const SparseEntry> entries,
   }
   const io::EdgesByTarget edges(width, entries.size(),
                                 [&](std::size_t entry) { return entries[entry].column; });
-  add_layer(width, bias, function, [&](std::uint32_t node, std::vector<Term>& terms) {
-    for (const std::uint32_t i : edges[node]) terms.push_back({entries[i].row, entries[i].value});
-  });
+  add_layer(width, entries.size(), bias, function,
+            [&](std::uint32_t node, std::vector<Term>& terms) {
+              for (const std::uint32_t i : edges[node])
+                terms.push_back({entries[i].row, entries[i].value});
+            });
 }
 
 void SparseLayers::add(std::span<const std::int64_t> offsets, std::span<const std::int64_t> sources,
@@ -108,12 +116,13 @@ void SparseLayers::add(std::span<const std::int64_t> offsets, std::span<const st
     if (source >= 0 && std::cmp_less(source, width_)) continue;
     refuse("layer ", layer, " reads source ", source, ", but there are only ", width_);
   }
-  add_layer(offsets.size() - 1, bias, function, [&](std::uint32_t node, std::vector<Term>& terms) {
-    for (auto i = static_cast<std::size_t>(offsets[node]); std::cmp_less(i, offsets[node + 1]);
-         ++i) {
-      terms.push_back({static_cast<std::uint32_t>(sources[i]), weights[i]});
-    }
-  });
+  add_layer(offsets.size() - 1, sources.size(), bias, function,
+            [&](std::uint32_t node, std::vector<Term>& terms) {
+              for (auto i = static_cast<std::size_t>(offsets[node]);
+                   std::cmp_less(i, offsets[node + 1]); ++i) {
+                terms.push_back({static_cast<std::uint32_t>(sources[i]), weights[i]});
+              }
+            });
 }
 
 Model SparseLayers::build() && {
