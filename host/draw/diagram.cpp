@@ -1,5 +1,7 @@
 #include "host/draw/diagram.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <unordered_map>
 
 #include "host/draw/labels.hpp"
@@ -46,6 +48,13 @@ Diagram::Diagram(const Survey& survey)
       boxes.back().label += " = " + rounded(*number);
     }
   }
+}
+
+double Diagram::line_width(std::optional<double> weight) const {
+  constexpr double kFewLinks = 100;
+  if (!weight || std::isnan(*weight) || largest_weight == 0) return 1;
+  const double crowding = std::sqrt(std::max(static_cast<double>(links.size()) / kFewLinks, 1.0));
+  return (0.5 + 3 * std::min(std::abs(*weight) / largest_weight, 1.0)) / crowding;
 }
 
 }  // namespace dagmill::picture

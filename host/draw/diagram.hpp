@@ -30,6 +30,9 @@ struct Diagram {
 
   explicit Diagram(const Survey& survey);
 
+  /// In pixels. Lines are thinner where there are many.
+  [[nodiscard]] double line_width(std::optional<double> weight) const;
+
   std::string heading;
   std::uint32_t column_count = 0;
   std::vector<Box> boxes;

@@ -73,8 +73,7 @@ class Painter {
                 place.ys.front() - step * (count - 1) / 2};
       for (const Diagram::Link* const link : links) {
         svg_.path(Path(start_of(*link)).glide_to(end), edge_colour(link->weight),
-                  edge_width(link->weight, diagram_.largest_weight),
-                  link->weight ? rounded(*link->weight) : "");
+                  diagram_.line_width(link->weight), link->weight ? rounded(*link->weight) : "");
         svg_.text({end.x - 3, end.y - 6}, link->label, {kInk, 8, "end"});
         end.y += step;
       }
@@ -97,7 +96,7 @@ class Painter {
     const double largest = diagram_.largest_weight;
     if (largest == 0) return;
     for (const double weight : {largest, largest / 4, -largest / 4, -largest}) {
-      svg_.key(edge_colour(weight), edge_width(weight, largest),
+      svg_.key(edge_colour(weight), diagram_.line_width(weight),
                (weight == largest ? "weight " : "") + rounded(weight));
     }
     svg_.key(kNeutral, 1, "value passed on, or weight unknown");

@@ -51,7 +51,7 @@ std::string to_dot(const Diagram& diagram) {
   for (const std::string& column : columns) dot += "  {\n    rank=same;\n" + column + "  }\n";
   for (const auto& [from, to, weight, label] : diagram.links) {
     dot += arrow(from, to, diagram.boxes[to].column - diagram.boxes[from].column,
-                 edge_colour(weight), edge_width(weight, diagram.largest_weight), label);
+                 edge_colour(weight), diagram.line_width(weight), label);
   }
   return dot + "}\n";
 }

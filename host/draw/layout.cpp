@@ -129,6 +129,7 @@ void place_columns(const Diagram& diagram, Layout& layout) {
 
 Layout::Layout(const Diagram& diagram) {
   constexpr double kLaneStiffness = 4;
+  constexpr double kOutputPull = 100;  // Lines up the last nodes with their outputs.
   place_columns(diagram, *this);
 
   Relaxation relaxation(diagram.column_count);
@@ -146,7 +147,8 @@ Layout::Layout(const Diagram& diagram) {
       relaxation.tie(track.back(), item, track.size() == 1 ? 1 : kLaneStiffness);
       track.push_back(item);
     }
-    relaxation.tie(track[length - 1], tracks[link.to].front(), 1);
+    const bool is_output = first + length + 1 == diagram.column_count;
+    relaxation.tie(track[length - 1], tracks[link.to].front(), is_output ? kOutputPull : 1);
   }
   relaxation.run();
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <cmath>
 #include <optional>
 #include <string_view>
 
@@ -21,12 +19,6 @@ inline constexpr std::string_view kOutputFill = "#efe7fb";
 inline std::string_view edge_colour(std::optional<double> weight) {
   if (weight.value_or(0) > 0) return kPositive;
   return weight.value_or(0) < 0 ? kNegative : kNeutral;
-}
-
-/// In pixels. `largest` is the size of the picture's largest finite weight.
-inline double edge_width(std::optional<double> weight, double largest) {
-  if (!weight || std::isnan(*weight) || largest == 0) return 1;
-  return 0.5 + 3 * std::min(std::abs(*weight) / largest, 1.0);
 }
 
 }  // namespace dagmill::picture
