@@ -1,0 +1,27 @@
+dagmill_require(benchmark cli11 fmt hwy)
+
+add_library(dagmill_bench_support STATIC
+  native/batch.cpp native/peak.cpp native/spec.cpp native/trial.cpp native/workloads.cpp)
+dagmill_configure(dagmill_bench_support)
+target_link_libraries(dagmill_bench_support PUBLIC dagmill deps::fmt PRIVATE deps::hwy)
+target_compile_definitions(dagmill_bench_support PRIVATE HWY_DISABLE_PCLMUL_AES)
+if(DAGMILL_CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  target_sources(dagmill_bench_support PRIVATE native/gpu_cuda.cpp)
+  target_link_libraries(dagmill_bench_support PRIVATE CUDA::cudart_static)
+else()
+  target_sources(dagmill_bench_support PRIVATE native/gpu_none.cpp)
+endif()
+
+# The programs look for shared libraries beside themselves, so that they can be copied with them.
+function(dagmill_add_bench name)
+  add_executable(dagmill_${name} native/${name}.cpp)
+  dagmill_configure(dagmill_${name})
+  target_link_libraries(dagmill_${name} PRIVATE dagmill_bench_support ${ARGN})
+  set_target_properties(dagmill_${name} PROPERTIES BUILD_RPATH $ORIGIN)
+endfunction()
+
+dagmill_add_bench(suite benchmark::benchmark)
+dagmill_add_bench(sweep deps::cli11)
+dagmill_add_bench(export)
+add_custom_target(benchmarks DEPENDS dagmill_suite dagmill_sweep dagmill_export)

@@ -1,0 +1,244 @@
+#!/usr/bin/env python3
+"""Checks and times dagmill on a GPU, offline. Run it in the folder that pack_gpu_check makes."""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from harness.gpu_workers import Worker
+from harness.native import run_limited, run_suite
+from harness.tables import markdown, si
+from harness.timing import explain
+from harness.workload import label, standard_specs
+
+HERE = Path(__file__).resolve().parent
+STEPS = ("conformance", "sanitizer", "benchmarks", "peers", "challenge", "sweep")
+PEERS = ("cuSPARSE", "cuBLAS", "compile")
+CHALLENGES = (
+    "challenge",
+    "challenge:width=4096",
+    "challenge:layers=480",
+    "challenge:width=16384",
+    "challenge:layers=1920",
+)
+SANITIZERS = ("memcheck", "racecheck", "initcheck", "synccheck")
+# Small, with a ragged last tile: groups, gathers, every other kind of node, and many jobs.
+SANITIZED = (
+    "radix:width=64,layers=3,rows=131",
+    "tiny:rows=131",
+    "encoder:tokens=2,width=8,heads=2,rows=35",
+    "population:members=3,rows=35",
+    "checkpoints:members=3,widths=8x16x4,rows=3",
+)
+# The kinds that have a form which torch.compile can improve.
+COMPILED = ("radix", "wide", "tiny", "conv", "encoder", "checkpoints")
+
+
+class Check:
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        self.options, self.scratch, self.programs = options, scratch, options.programs
+        self.specs: list[str] = options.workloads or standard_specs(self.programs)
+        self.start = time.monotonic()
+        self.faults: dict[str, str] = {}
+        self.figures: dict[str, Any] = {"faults": self.faults, "seconds": {}}
+        self.suite: dict[str, dict[str, Any]] = self.figures.setdefault("suite", {})
+        self.peers: dict[str, dict[str, Any]] = self.figures.setdefault("peers", {})
+        self.workers: list[Worker] = []
+        options.out.mkdir(parents=True, exist_ok=True)
+        self.log = (options.out / "gpu_check.log").open("w", buffering=1)
+
+    def allow(self, seconds: float) -> float:
+        """So many seconds, or what is left of the whole."""
+        return float(max(0.1, min(seconds, self.start + self.options.limit - time.monotonic())))
+
+    def run(self, name: str, command: list[Any], seconds: float, **variables: str) -> str:
+        fault, output = run_limited(command, self.allow(seconds), **variables)
+        self.faults[name] = fault
+        self.log.write(f"==== {name}: {fault or 'passed'}\n{output[-1_000_000:]}\n")
+        if fault:
+            print(f"{name}: {fault}\n{output[-700:]}", flush=True)
+        return output
+
+    def conformance(self) -> None:
+        shards = 4
+
+        def run_shard(shard: int) -> int:
+            name = f"conformance {shard + 1}"
+            output = self.run(
+                name,
+                [self.programs / "conformance_tests", f"--gtest_filter={self.options.tests}"],
+                150,
+                DAGMILL_REQUIRE_CUDA="1",
+                DAGMILL_SOURCE_DIR=str(HERE),
+                GTEST_TOTAL_SHARDS=str(shards),
+                GTEST_SHARD_INDEX=str(shard),
+            )
+            if "[  SKIPPED ]" in output:
+                self.faults[name] = self.faults[name] or "a test was skipped"
+            return output.count("[       OK ]")
+
+        with ThreadPoolExecutor(shards) as pool:
+            self.figures["tests_passed"] = sum(pool.map(run_shard, range(shards)))
+        if not self.figures["tests_passed"]:
+            self.faults["conformance"] = "no test passed"
+
+    def sanitizer(self) -> None:
+        tool = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
+        sweep = [self.programs / "dagmill_sweep", "--repeats=0", "--tile-bytes=64,512"]
+        sweep += ["--block-threads=128", *SANITIZED]
+
+        def run_tool(name: str) -> None:
+            self.run(name, [tool, "--tool", name, "--error-exitcode", "1", *sweep], 90)
+
+        with ThreadPoolExecutor(len(SANITIZERS)) as pool:
+            list(pool.map(run_tool, SANITIZERS))
+
+    def time_suite(self, spec: str, pattern: str, repetitions: int, seconds: float) -> None:
+        found = run_suite(
+            self.programs, [spec], pattern, self.scratch, 0.01, repetitions, self.allow(seconds)
+        )
+        self.suite |= found
+        self.faults |= {name: figure["error"] for name, figure in found.items() if "error" in figure}
+
+    def benchmarks(self) -> None:
+        for spec in self.specs:
+            self.time_suite(spec, "/cuda/|/cuda_host_rows/large|/cuda_float64/large", 3, 40)
+
+    def challenge(self) -> None:
+        for spec in self.options.challenges:
+            self.time_suite(spec, "/cuda/large", 3, 40)
+
+    def start_workers(self) -> None:
+        for spec in self.specs:
+            compiles = spec.partition(":")[0] in COMPILED and not self.options.no_compile
+            for compiled in (False, True) if compiles else (False,):
+                folder = self.scratch / str(len(self.workers))
+                device = self.options.peer_device
+                self.workers.append(Worker(spec, compiled, device, self.programs, folder))
+
+    def time_peers(self) -> None:
+        for worker in self.workers:
+            records = worker.measure(time.monotonic() + self.allow(30))
+            self.peers.setdefault(worker.spec, {}).update(records)
+            self.save()
+
+    def sweep(self) -> None:
+        lines = self.scratch / "sweep.jsonl"
+        for spec in self.specs:
+            self.run(f"sweep {spec}", [self.programs / "dagmill_sweep", "--json", lines, spec], 40)
+        self.figures["sweep"] = [json.loads(line) for line in lines.read_text().splitlines()]
+
+    def step(self, name: str) -> None:
+        if name not in self.options.steps:
+            return
+        start = time.monotonic()
+        try:
+            getattr(self, "time_peers" if name == "peers" else name)()
+        except Exception as error:
+            self.faults[name] = explain(error)
+        self.figures["seconds"][name] = round(time.monotonic() - start)
+        print(f"{name}: {self.figures['seconds'][name]} s", flush=True)
+
+    def run_steps(self) -> None:
+        query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+        self.figures["gpu"] = run_limited(query, 20)[1].strip() or "no GPU"
+        # Whatever is not timed runs at once; then the machine is quiet.
+        if "peers" in self.options.steps:
+            self.start_workers()
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(self.step, STEPS[:2]))
+        for worker in self.workers:
+            worker.wait_until_ready(self.start + min(120, self.options.limit / 3))
+        for name in STEPS[2:]:
+            self.step(name)
+            self.save()
+
+    def save(self) -> None:
+        (self.options.out / "gpu_check.json").write_text(json.dumps(self.figures, indent=1))
+
+    def workload_row(self, spec: str) -> list[str]:
+        ours, *others = (
+            self.suite.get(f"{spec}/{variant}/large", {})
+            for variant in ("cuda", "cuda_host_rows", "cuda_float64")
+        )
+        peers = self.peers.get(spec, {})
+        rates = {name: peer["rate"] for name, peer in peers.items() if peer.get("seconds")}
+        best_peer = max(rates.get(name, 0) for name in PEERS)
+        tried = [result for result in self.figures.get("sweep", []) if result["spec"] == spec]
+        best = max(tried, key=lambda result: result["rate"], default={"rate": 0})
+        return [
+            label(spec),
+            *(si(figure.get("edges")) for figure in (ours, *others)),
+            si(self.suite.get(f"{spec}/cuda/1", {}).get("seconds"), "s"),
+            *(si(rates.get(name)) for name in (*PEERS, "TF32")),
+            f"{ours['edges'] / best_peer:.2f}" if best_peer and "edges" in ours else "-",
+            f"{tried[0]['rate'] / best['rate']:.0%} of {best['tuning']}" if best["rate"] else "-",
+        ]
+
+    def report(self) -> str:
+        header = ["workload", "dagmill", "host rows", "float64", "1 row", *PEERS, "TF32", "ratio"]
+        text = f"{self.figures['gpu']}: edges a second, with rows on the device\n\n"
+        text += markdown([*header, "rule"], map(self.workload_row, self.specs))
+        challenges = [
+            [name.removesuffix("/cuda/large"), si(run["edges"]), si(run["evaluated"])]
+            for name, run in self.suite.items()
+            if re.fullmatch(r"challenge.*/cuda/large", name) and "edges" in run
+        ]
+        if challenges:
+            text += "\n" + markdown(["Graph Challenge", "official", "evaluated"], challenges)
+        lines = [
+            f"No figure for {name} on {label(spec)}: {next(iter(peer['problems'].values()))[:140]}"
+            for spec, peers in self.peers.items()
+            for name, peer in peers.items()
+            if not peer["seconds"]
+        ][:10]
+        lines += [f"FAILED {name}: {fault[:140]}" for name, fault in self.faults.items() if fault][:16]
+        clean = [tool for tool in SANITIZERS if self.faults.get(tool) == ""]
+        lines.append(
+            f"{self.figures.get('tests_passed', 0)} conformance tests passed. "
+            f"Clean under: {', '.join(clean) or 'none'}. "
+            f"{sum(map(bool, self.faults.values()))} faults in {time.monotonic() - self.start:.0f} s."
+        )
+        return text + "\n" + "\n".join(lines)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("workloads", nargs="*", help="such as radix or dense:widths=8x16x4; by default, all")
+    add("--steps", type=lambda text: text.split(","), default=STEPS, help=f"of {','.join(STEPS)}")
+    add("--tests", default="*", help="a GoogleTest filter for the conformance suite")
+    add("--challenges", nargs="*", default=CHALLENGES, help="the sizes of the Graph Challenge")
+    add("--no-compile", action="store_true", help="leave out torch.compile, which starts slowly")
+    add("--limit", type=float, default=470, help="seconds for the whole check")
+    add("--out", type=Path, default=Path(os.environ.get("OUT", "results")))
+    add("--programs", type=Path, default=HERE / "bin")
+    add("--peer-device", default="cuda", help="cpu rehearses the peers without a GPU")
+    options = parser.parse_args()
+    if unknown := set(options.steps) - set(STEPS):
+        parser.error(f"there is no step called {unknown.pop()}")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        check = Check(options, Path(scratch))
+        try:
+            check.run_steps()
+        finally:
+            for worker in check.workers:
+                worker.stop()
+            check.save()
+    report = check.report()
+    (options.out / "gpu_check.md").write_text(report + "\n")
+    print(f"\n{report}")
+    return int(any(check.faults.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

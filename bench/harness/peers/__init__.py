@@ -1,0 +1,1 @@
+"""The other ways to run a workload, each with the settings that are worth trying."""
