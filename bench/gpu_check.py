@@ -77,7 +77,6 @@ class Check:
                 [self.programs / "conformance_tests", f"--gtest_filter={self.options.tests}"],
                 150,
                 DAGMILL_REQUIRE_CUDA="1",
-                DAGMILL_SOURCE_DIR=str(HERE),
                 GTEST_TOTAL_SHARDS=str(shards),
                 GTEST_SHARD_INDEX=str(shard),
             )
@@ -106,7 +105,9 @@ class Check:
             self.programs, [spec], pattern, self.scratch, 0.01, repetitions, self.allow(seconds)
         )
         self.suite |= found
-        self.faults |= {name: figure["error"] for name, figure in found.items() if "error" in figure}
+        self.faults |= {
+            name: figure["error"] for name, figure in found.items() if "error" in figure
+        }
 
     def benchmarks(self) -> None:
         for spec in self.specs:
@@ -200,12 +201,15 @@ class Check:
             for name, peer in peers.items()
             if not peer["seconds"]
         ][:10]
-        lines += [f"FAILED {name}: {fault[:140]}" for name, fault in self.faults.items() if fault][:16]
+        lines += [f"FAILED {name}: {fault[:140]}" for name, fault in self.faults.items() if fault][
+            :16
+        ]
         clean = [tool for tool in SANITIZERS if self.faults.get(tool) == ""]
         lines.append(
             f"{self.figures.get('tests_passed', 0)} conformance tests passed. "
             f"Clean under: {', '.join(clean) or 'none'}. "
-            f"{sum(map(bool, self.faults.values()))} faults in {time.monotonic() - self.start:.0f} s."
+            f"{sum(map(bool, self.faults.values()))} faults "
+            f"in {time.monotonic() - self.start:.0f} s."
         )
         return text + "\n" + "\n".join(lines)
 

@@ -34,7 +34,9 @@ def _work(
 
 
 class Worker:
-    def __init__(self, spec: str, compiled: bool, device: str, programs: Path, folder: Path) -> None:
+    def __init__(
+        self, spec: str, compiled: bool, device: str, programs: Path, folder: Path
+    ) -> None:
         context = multiprocessing.get_context("spawn")
         self.spec = spec
         self.name = "compile" if compiled else "libraries"

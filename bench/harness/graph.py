@@ -54,7 +54,7 @@ class Wave:
         ]
 
     def blocks(self) -> tuple[Floats, Indices] | None:
-        """Weights [blocks, nodes, sources] and sources [blocks, sources], for equal dense blocks."""
+        """Weights [blocks, nodes, sources] and sources [blocks, sources], if it has blocks."""
         fan_ins = np.diff(self.matrix.indptr)
         if fan_ins.min() != fan_ins.max():
             return None

@@ -12,12 +12,14 @@ Run = Callable[[], Any]
 Settings = Iterable[tuple[str, Callable[[], Run]]]
 """A name for each setting, the likeliest first, and what sets it up."""
 
+_SLOW_SECONDS = 3
+
 
 @dataclass(frozen=True)
 class Effort:
     sample_seconds: float = 0.1
     rounds: int = 5
-    tuning_seconds: float = 6
+    tuning_seconds: float = 4
     """No further setting of a contender is tried after this long."""
 
 
@@ -28,8 +30,13 @@ class Entry:
     name: str
     setting: str = ""
     run: Run | None = None
+    tuned_seconds: float = math.inf
     samples: list[float] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_peer(self) -> bool:
+        return not self.name.startswith("dagmill")
 
     def record(self, edges: float) -> dict[str, Any]:
         seconds = statistics.median(self.samples) if self.samples else None
@@ -57,7 +64,7 @@ def wait_until_idle() -> None:
 
 
 def sample(run: Run, duration: float) -> float:
-    """The seconds of one call, over as many as fill `duration`. A short first call only warms up."""
+    """The seconds of one call, over about `duration`. Shorter attempts serve to warm up."""
     calls = 1
     while True:
         start = time.perf_counter()
@@ -72,7 +79,6 @@ def sample(run: Run, duration: float) -> float:
 def tune(name: str, settings: Settings, check: Callable[[Any], None], effort: Effort) -> Entry:
     """A setting that fails, or gives a wrong result, is noted and never timed."""
     entry = Entry(name)
-    best = math.inf
     deadline = math.inf
     try:
         for setting, prepare in settings:
@@ -83,8 +89,8 @@ def tune(name: str, settings: Settings, check: Callable[[Any], None], effort: Ef
             except Exception as error:
                 entry.problems[setting] = explain(error)
                 continue
-            if seconds < best:
-                best, entry.setting, entry.run = seconds, setting, run
+            if seconds < entry.tuned_seconds:
+                entry.tuned_seconds, entry.setting, entry.run = seconds, setting, run
             deadline = min(deadline, time.monotonic() + effort.tuning_seconds)
             if time.monotonic() > deadline:
                 break
@@ -94,12 +100,16 @@ def tune(name: str, settings: Settings, check: Callable[[Any], None], effort: Ef
 
 
 def race(entries: list[Entry], effort: Effort) -> None:
-    """Fills in the samples. A contender far behind the fastest drops out after one."""
-    runners = [(entry, entry.run) for entry in entries if entry.run]
+    """Fills in the samples. A peer that is slow, or far behind, keeps only that of its tuning."""
+    fastest_peer = min((entry.tuned_seconds for entry in entries if entry.is_peer), default=0)
+    limit = min(max(3 * fastest_peer, 2 * effort.sample_seconds), _SLOW_SECONDS)
+    runners = []
+    for entry in entries:
+        if entry.run and entry.is_peer and entry.tuned_seconds > limit:
+            entry.samples.append(entry.tuned_seconds)
+        elif entry.run:
+            runners.append((entry.samples, entry.run))
     for _ in range(effort.rounds):
-        for entry, run in runners:
+        for samples, run in runners:
             wait_until_idle()
-            entry.samples.append(sample(run, effort.sample_seconds))
-        fastest = min((min(entry.samples) for entry, _ in runners), default=0)
-        limit = max(20 * fastest, 2 * effort.sample_seconds)
-        runners = [(entry, run) for entry, run in runners if min(entry.samples) < limit]
+            samples.append(sample(run, effort.sample_seconds))

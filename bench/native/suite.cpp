@@ -115,13 +115,17 @@ class Suite {
     add(spec + "/set_checkpoint", [=, this](State& state) { set_checkpoint(state, spec); });
   }
 
+  // With `<path>.safetensors` as its checkpoint, if there is one.
   void add_model_file(const std::string& path) {
     add(path + "/load", [path](State& state) {
+      LoadOptions options;
+      if (std::filesystem::exists(path + ".safetensors"))
+        options.checkpoint = path + ".safetensors";
       while (state.KeepRunning()) {
         if (is_population_file(path)) {
           benchmark::DoNotOptimize(load_population(path));
         } else {
-          benchmark::DoNotOptimize(load(path));
+          benchmark::DoNotOptimize(load(path, options));
         }
       }
     });

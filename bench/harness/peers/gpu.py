@@ -57,17 +57,18 @@ class Peers:
         if self._workload.has_members:
             return [self._rows]
         parts = (8, 1) if self._compiled else (8, 1, 32, 2, 16, 4, 128)
-        return [self._rows // n for n in parts if self._rows % n == 0 and self._rows >= 128 * n] or [
-            self._rows
-        ]
+        return [
+            self._rows // n for n in parts if self._rows % n == 0 and self._rows >= 128 * n
+        ] or [self._rows]
 
     def _capture(self, make: Callable[[], Forward], chunk: int) -> Run:
+        torch.cuda.empty_cache()
         forward = make()
         self._y.fill_(torch.nan)
         call = partial(in_chunks, forward, self._x, self._y, chunk)
         if self._device == "cpu":
             return call
-        stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        stream = torch.cuda.Stream()
         torch.cuda.synchronize()
         with torch.cuda.stream(stream):
             forward(self._x[..., :chunk, :])  # Handles and workspaces are made outside the graph.
@@ -108,7 +109,9 @@ class Peers:
         for chunk in self._chunks():
             for algorithm in cusparse.ALGORITHMS:
                 if algorithm != "CSR_ALG1" or chunk == first:
-                    yield from self._by_waves(algorithm, partial(cusparse.product, algorithm), chunk)
+                    yield from self._by_waves(
+                        algorithm, partial(cusparse.product, algorithm), chunk
+                    )
         by_columns = partial(cusparse.product, "CSR_ALG1")
         yield from self._by_waves("CSR_ALG1 by columns", by_columns, first, column_major=True)
 
@@ -125,5 +128,3 @@ class Peers:
                 entry.problems |= self._compile_problems
             if entry.run or entry.problems:
                 yield name, entry.record(self._workload.edges * self._rows)
-            del entry
-            torch.cuda.empty_cache()

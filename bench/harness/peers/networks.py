@@ -59,7 +59,7 @@ def _conv_net(workload: Workload) -> nn.Module:
             loaded(nn.Conv2d(inputs, outputs, kernel), name), nn.ReLU(True), nn.MaxPool2d(2)
         )
     hidden, output = (
-        loaded(nn.Linear(*reversed(state[f"{name}.weight"].shape)), name)  # type: ignore[arg-type]
+        loaded(nn.Linear(*reversed(state[f"{name}.weight"].shape)), name)
         for name in ("hidden", "output")
     )
     return net + nn.Sequential(nn.Flatten(), hidden, nn.ReLU(True), output)
@@ -86,7 +86,7 @@ def _fused(net: nn.Sequential) -> Forward:
     """Bias and ReLU go in the product's own epilogue."""
     steps = [
         (layer.bias, layer.weight.T, isinstance(following, nn.ReLU))
-        for layer, following in zip(net, [*net][1:] + [None], strict=True)
+        for layer, following in zip(net, [*net[1:], None], strict=True)
         if isinstance(layer, nn.Linear)
     ]
 
@@ -98,12 +98,12 @@ def _fused(net: nn.Sequential) -> Forward:
     return forward
 
 
-def _batched_checkpoints(workload: Workload, device: str) -> Forward:
+def batched_checkpoints(workload: Workload, device: str, members: slice = slice(None)) -> Forward:
     """The weights are repacked beforehand, which is not timed."""
     state = load_file(workload.checkpoint_file)
     shapes = [state[f"{i}.weight"].shape for i in range(len(state) // 2)]
     sizes = [size for outputs, inputs in shapes for size in (outputs * inputs, outputs)]
-    parts = torch.from_numpy(workload.thetas).to(device).split_with_sizes(sizes, 1)
+    parts = torch.from_numpy(workload.thetas[members]).to(device).split_with_sizes(sizes, 1)
     layers = [
         (weight.reshape(-1, *shape).mT.contiguous(), bias[:, None].contiguous())
         for shape, weight, bias in zip(shapes, parts[::2], parts[1::2], strict=True)
@@ -174,7 +174,7 @@ def unrolled(graph: Graph, library: Any) -> Callable[[Array], Array] | None:
 def forms(workload: Workload, device: str, compiled: bool = False) -> Iterator[tuple[str, Forward]]:
     """Every form by dense products. With `compiled`, those that `torch.compile` can improve."""
     if workload.kind == "checkpoints":
-        yield "bmm", _batched_checkpoints(workload, device)
+        yield "bmm", batched_checkpoints(workload, device)
     graph = workload.graph
     if graph and compiled and (formula := unrolled(graph, torch)):
         yield "unrolled", formula
@@ -188,8 +188,10 @@ def forms(workload: Workload, device: str, compiled: bool = False) -> Iterator[t
     elif not compiled and isinstance(net, nn.Sequential) and workload.kind != "challenge":
         yield "dense", _fused(net)
     if workload.kind == "conv" and (other := module(workload)):
-        layout = {"device": device, "memory_format": torch.channels_last}
-        yield "channels last", other.requires_grad_(False).to(**layout)  # type: ignore[call-overload]
+        yield (
+            "channels last",
+            other.requires_grad_(False).to(device, memory_format=torch.channels_last),
+        )
 
 
 def in_chunks(forward: Forward, x: Tensor, y: Tensor, chunk: int) -> Tensor:

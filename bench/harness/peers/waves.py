@@ -15,7 +15,9 @@ Product = Callable[[sparse.csr_array, Tensor, Tensor], Callable[[], object]]
 """Prepares `results = matrix @ values`."""
 
 
-def dense_product(matrix: sparse.csr_array, values: Tensor, results: Tensor) -> Callable[[], object]:
+def dense_product(
+    matrix: sparse.csr_array, values: Tensor, results: Tensor
+) -> Callable[[], object]:
     columns = int(matrix.indices.max(initial=0)) + 1
     weights = torch.from_numpy(matrix[:, :columns].toarray()).to(values.device)
     return lambda: torch.mm(weights, values[:columns], out=results)

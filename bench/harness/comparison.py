@@ -1,0 +1,166 @@
+"""The parts of the CPU comparison."""
+
+import dataclasses
+import json
+import platform
+import re
+import shlex
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import dagmill
+from harness import report
+from harness.budgets import Budgets
+from harness.contest import CONTENDERS, Contest, load
+from harness.native import run_suite
+from harness.peers.tiled import mkl_code_path
+from harness.timing import Effort, explain
+from harness.workload import Workload, label, standard_specs
+
+_LIBRARIES = ("torch", "onnxruntime", "jax", "numba", "neat-python", "python-graphblas")
+_DENSITIES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 1)
+_BATCHES = (1, 8, 64, 512, 4096, 32768, 262144, 1048576)
+_MOST_INPUT_VALUES = 1 << 27
+
+
+class Comparison:
+    def __init__(self, options: Namespace, scratch: Path) -> None:
+        self._options, self._scratch = options, scratch
+        self._programs: Path = options.build / "bench"
+        self._threads = dagmill.available_threads()
+        self._population = "population" + (
+            f":file={options.population}" if options.population else ""
+        )
+        self._quick: bool = options.quick
+        self._effort = Effort(0.01, 2, 0.3) if self._quick else Effort()
+        self._light_effort = Effort(0.004, 2, 0.1) if self._quick else Effort(0.02, 5, 0.8)
+        self._peers = [
+            name
+            for name in CONTENDERS
+            if name == "dagmill" or re.search(options.peers, name, re.IGNORECASE)
+        ]
+        self.failed = False
+        self.figures: dict[str, Any] = {"machine": self._machine(), "problems": []}
+        peaks = run_suite(self._programs, ["tiny"], "^peak/", scratch, repetitions=7)
+        self.figures["peaks"] = {
+            name.partition("/")[2]: run["edges"] for name, run in peaks.items()
+        }
+
+    def _machine(self) -> dict[str, str]:
+        model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+        name = model[1] if model else platform.machine()
+        return {
+            "Processor": f"{name}, {self._threads} threads, {dagmill.instruction_sets()[0]}",
+            "Command": f"`{shlex.join(['bench/compare.py', *sys.argv[1:]])}`",
+            "Peers": ", ".join(f"{library} {version(library)}" for library in _LIBRARIES),
+            "MKL": mkl_code_path(),
+        }
+
+    def _open(self, spec: str) -> Workload:
+        spec = self._population if spec == "population" else spec
+        return Workload(spec, self._programs, Path(tempfile.mkdtemp(dir=self._scratch)))
+
+    def _contest(self, spec: str) -> Contest:
+        return Contest(self._open(spec), self._threads, self._peers)
+
+    def _rows(self, workload: Workload) -> int:
+        is_scaled = self._quick and workload.kind != "checkpoints"
+        return max(1, workload.cpu_rows // 8) if is_scaled else workload.cpu_rows
+
+    @contextmanager
+    def _guarded(self, what: str) -> Iterator[None]:
+        """One failure loses none of the other figures."""
+        try:
+            yield
+        except Exception as error:
+            self._note(f"{label(what)}: {explain(error)}")
+            self.failed = True
+
+    def _note(self, problem: str) -> None:
+        print(problem, flush=True)
+        self.figures["problems"].append(problem)
+
+    def _race(self, part: str, contest: Contest, rows: int, effort: Effort) -> dict[str, Any]:
+        result = contest.run(rows, effort)
+        self.figures.setdefault(part, []).append(result)
+        where = f"{result['spec']}, {rows} rows"
+        print(f"{where}: {', '.join(report.summary(result))}", flush=True)
+        for name, record in result["contenders"].items():
+            for setting, problem in list(record["problems"].items())[:1]:
+                self._note(f"{where}: {name} ({setting}): {problem}")
+                self.failed |= name.startswith("dagmill")
+        return result
+
+    def workloads(self) -> None:
+        for spec in self._options.workloads or standard_specs(self._programs):
+            with self._guarded(spec):
+                contest = self._contest(spec)
+                self._race("workloads", contest, self._rows(contest.workload), self._effort)
+                if "small" in self._options.parts and contest.workload.kind != "checkpoints":
+                    for rows in (1, 64) if contest.workload.has_members else (1, 64, 1024):
+                        self._race("small", contest, rows, self._light_effort)
+
+    def density(self) -> None:
+        for density in _DENSITIES[:: 3 if self._quick else 1]:
+            spec = f"dense:widths=1024x1024x1024x1024,density={density}"
+            with self._guarded(spec):
+                contest = self._contest(spec)
+                rows = 256 if self._quick else 2048
+                self._race("density", contest, rows, self._light_effort)["density"] = density
+
+    def batch(self) -> None:
+        for spec in self._options.workloads or ("tiny", "dense", "irregular", "pruned98"):
+            with self._guarded(spec):
+                contest = self._contest(spec)
+                for rows in _BATCHES[:6:2] if self._quick else _BATCHES:
+                    if rows * contest.workload.inputs <= _MOST_INPUT_VALUES:
+                        self._race("batch", contest, rows, self._light_effort)
+
+    def challenge(self) -> None:
+        names = [name for name in self._peers if name in ("dagmill", "GraphBLAS")]
+        for width in (1024,) if self._quick else (1024, 4096):
+            spec = f"challenge:width={width},layers=120" + (",rows=4000" if self._quick else "")
+            with self._guarded(spec):
+                workload = self._open(spec)
+                contest = Contest(workload, self._threads, names)
+                result = self._race("challenge", contest, self._rows(workload), self._effort)
+                result["evaluated"] = None
+                kept = load(workload, self._threads).inspect()["edges_kept"]
+                result["evaluated"] = (
+                    result["contenders"]["dagmill"]["rate"] * kept / workload.edges
+                )
+
+    def budgets(self) -> None:
+        budgets = Budgets(
+            self._options.build,
+            self._scratch,
+            self._threads,
+            self._effort,
+            self._open,
+            self._population,
+            self._quick,
+        )
+        for part in budgets.parts():
+            if re.search(self._options.budgets, part.__name__):
+                with self._guarded(part.__name__):
+                    for figure in part():
+                        self.figures.setdefault("budgets", []).append(dataclasses.asdict(figure))
+
+    def run(self, part: str) -> None:
+        """Writes all that has been measured so far."""
+        start = time.monotonic()
+        getattr(self, part)()
+        print(f"{part}: {time.monotonic() - start:.0f} s", flush=True)
+        out: Path = self._options.out
+        out.mkdir(parents=True, exist_ok=True)
+        (out / "cpu.json").write_text(json.dumps(self.figures, indent=1))
+        (out / "cpu.md").write_text(report.to_markdown(self.figures))
+        with self._guarded("the chart"):
+            report.draw(self.figures, out / "cpu")
