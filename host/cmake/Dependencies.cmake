@@ -6,7 +6,7 @@
 #
 # dagmill_require(<name>...) defines these targets in the calling folder:
 #
-#   hwy json protozero cli11 fmt   deps::<name>, as headers only
+#   hwy protozero cli11 fmt        deps::<name>, as headers only
 #   zlib boost_context             deps::<name>
 #   gtest                          GTest::gmock, GTest::gtest, GTest::gtest_main
 #   benchmark                      benchmark::benchmark
@@ -145,8 +145,6 @@ function(dagmill_require)
       continue()
     elseif(name STREQUAL "hwy")
       _dagmill_headers(hwy hwy/highway.h libhwy-dev google/highway 1.0.3)
-    elseif(name STREQUAL "json")
-      _dagmill_headers(json nlohmann/json.hpp nlohmann-json3-dev nlohmann/json v3.11.2)
     elseif(name STREQUAL "protozero")
       _dagmill_headers(protozero protozero/pbf_reader.hpp libprotozero-dev mapbox/protozero v1.7.1)
     elseif(name STREQUAL "cli11")

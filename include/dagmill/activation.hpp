@@ -2,11 +2,12 @@
 
 #include <cstdint>
 
+// clang-format off
 /// The one list of activations: it gives the enum, the names and every switch.
-#define DAGMILL_ACTIVATIONS(X)                                                               \
-  X(identity)                                                                                \
-  X(relu) X(sigmoid) X(tanh) X(gelu) X(silu) X(elu) X(softplus) X(exp) X(log) X(sqrt) X(abs) \
-      X(sin) X(cos) X(erf) X(step) X(square)
+#define DAGMILL_ACTIVATIONS(X)                                                            \
+  X(identity) X(relu) X(sigmoid) X(tanh) X(gelu) X(silu) X(elu) X(softplus) X(exp) X(log) \
+  X(sqrt) X(abs) X(sin) X(cos) X(erf) X(step) X(square)
+// clang-format on
 
 namespace dagmill {
 
