@@ -105,6 +105,18 @@ struct Sizes {
   }
 };
 
+// The entries on which all the models agree.
+template <typename MetadataOf>
+Metadata common_metadata(const std::vector<Model>& models, MetadataOf metadata_of) {
+  Metadata common = metadata_of(models[0]);
+  for (const Model& model : models) {
+    const Metadata own = metadata_of(model);
+    std::erase_if(common,
+                  [&](const auto& entry) { return std::ranges::find(own, entry) == own.end(); });
+  }
+  return common;
+}
+
 }  // namespace
 
 bool execute(const InspectCommand& command) {
@@ -141,9 +153,12 @@ bool execute(const InspectCommand& command) {
                   "chosen for each member");
   add_bytes("model_bytes", sizes.bytes);
   add_bytes("program_bytes", summary.program_bytes);
-  report.add_metadata("architecture", description.metadata);
-  report.add_metadata("checkpoint",
-                      first.has_checkpoint() ? first.checkpoint().metadata() : Metadata{});
+  report.add_metadata("architecture", common_metadata(networks.models(), [](const Model& model) {
+                        return model.architecture().description().metadata;
+                      }));
+  report.add_metadata("checkpoint", common_metadata(networks.models(), [](const Model& model) {
+                        return model.has_checkpoint() ? model.checkpoint().metadata() : Metadata{};
+                      }));
   print(command.json ? report.json() : report.text());
   return true;
 }

@@ -17,6 +17,7 @@ class CsvRows final : public RowSource {
       : stream_(std::move(file), std::size_t{1} << (options.threads > 1 ? 22 : 18)),
         options_(options) {
     const std::span<const Record> block = stream_.next_block();
+    if (block.empty()) refuse(name(), ": the file is empty.");
     layout_ = find_layout(name(), block, schema, options);
     take_rows(block.subspan(layout_.preamble));
   }
@@ -101,7 +102,7 @@ class CsvRows final : public RowSource {
   template <typename T>
   void parse_any(const Record& record, T* row, std::vector<std::string_view>& cells) const {
     const std::vector<std::int32_t>& places = layout_.places;
-    split_cells(record.text, layout_.dialect.separator, cells);
+    split_cells(name(), record, layout_.dialect.separator, cells);
     while (cells.size() > places.size() && cells.back().empty()) cells.pop_back();
     if (cells.size() != places.size())
       refuse_width(name(), record.line, cells.size(), places.size());

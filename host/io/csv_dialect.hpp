@@ -31,21 +31,24 @@ bool may_group_thousands(std::string_view cell);
 /// The decimal mark that the cells show, if they do.
 std::optional<char> find_decimal_mark(std::span<const std::string_view> cells);
 
-/// A cell's value. pandas and spreadsheets write booleans as True and False.
+/// Without what a spreadsheet adds for show, where that has one meaning: `−1,234.5` is `-1234.5`.
+std::string without_formatting(std::string_view cell);
+
+/// The value of a cell that holds just a number.
+template <typename T>
+std::optional<T> parse_bare_cell(std::string_view cell, const Dialect& dialect) {
+  const auto mark = std::ranges::find_if(cell, [](char c) { return c == '.' || c == ','; });
+  if (mark != cell.end() && *mark != dialect.decimal.value_or(*mark)) return std::nullopt;
+  if (mark == cell.end() || *mark == '.') return parse_number<T>(cell);
+  const bool ambiguous = !dialect.decimal && dialect.separator != ';' && may_group_thousands(cell);
+  return ambiguous || cell.ends_with(',') ? std::nullopt : parse_decimal_comma<T>(cell);
+}
+
+/// The value of any cell.
 template <typename T>
 std::optional<T> parse_cell(std::string_view cell, const Dialect& dialect) {
-  const std::size_t mark = cell.find_first_of(".,");
-  if (mark == std::string_view::npos) {
-    if (const auto value = parse_number<T>(cell)) return value;
-    const std::string word = lower_case(std::string(cell));
-    if (word != "true" && word != "false") return std::nullopt;
-    return static_cast<T>(word == "true");
-  }
-  if (cell[mark] != dialect.decimal.value_or(cell[mark])) return std::nullopt;
-  if (cell[mark] == '.') return parse_number<T>(cell);
-  if (!dialect.decimal && dialect.separator != ';' && may_group_thousands(cell))
-    return std::nullopt;
-  return cell.ends_with(',') ? std::nullopt : parse_decimal_comma<T>(cell);
+  if (const auto value = parse_bare_cell<T>(cell, dialect)) return value;
+  return parse_bare_cell<T>(without_formatting(cell), dialect);
 }
 
 }  // namespace dagmill::io

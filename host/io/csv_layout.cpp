@@ -72,7 +72,7 @@ class LayoutFinder {
       if (bytes > kSampleBytes && (rows >= kSampleRows || bytes > 256 * kSampleBytes)) break;
       bytes += text.size();
       Line line{.index = index, .number = records[index].line, .comment = is_comment(text)};
-      split_cells(line.comment ? text.substr(1) : text, separator, line.cells);
+      split_cells(name_, {text.substr(line.comment ? 1 : 0), line.number}, separator, line.cells);
       const bool lone_cell = line.cells.size() == 1 && !line.comment;
       while (!line.cells.empty() && line.cells.back().empty()) line.cells.pop_back();
       if (line.cells.empty() && !lone_cell) continue;
@@ -233,7 +233,7 @@ class LayoutFinder {
     if (model == nullptr) return;
     if (rows_.empty() && schema_.columns > 0 && above->words != schema_.columns &&
         above->numbers != schema_.columns) {
-      refuse(name_, ": line ", above->number, ", column 1: no line holds numbers.");
+      refuse(name_, ": line ", above->number, ", column 1: no line up to here holds numbers.");
     }
 
     std::size_t count = std::max<std::size_t>(model->cells.size(), 1);

@@ -99,20 +99,24 @@ void RecordStream::cut() {
   }
 }
 
-void split_cells(std::string_view record, char separator, std::vector<std::string_view>& cells) {
+void split_cells(const std::string& file_name, Record record, char separator,
+                 std::vector<std::string_view>& cells) {
   const auto parts = [&](char c) { return separator == ' ' ? is_blank(c) : c == separator; };
-  if (separator == ' ') record = trim(record);
+  const std::string_view text = separator == ' ' ? trim(record.text) : record.text;
   cells.clear();
-  for (std::size_t at = 0; at <= record.size(); ++at) {
-    while (at < record.size() && is_blank(record[at]) && (separator == ' ' || !parts(record[at]))) {
+  for (std::size_t at = 0; at <= text.size(); ++at) {
+    while (at < text.size() && is_blank(text[at]) && (separator == ' ' || !parts(text[at]))) {
       ++at;
     }
+    if (cells.size() == limits::kLineCells) {
+      refuse(file_name, ": line ", record.line, " is past the limit of ", limits::kLineCells,
+             " cells.");
+    }
     const std::size_t first = at;
-    const std::size_t close =
-        record.substr(at).starts_with('"') ? closing_quote(record, at) : kNone;
+    const std::size_t close = text.substr(at).starts_with('"') ? closing_quote(text, at) : kNone;
     if (close != kNone) at = close;
-    while (at < record.size() && !parts(record[at])) ++at;
-    const std::string_view cell = trim(record.substr(first, at - first));
+    while (at < text.size() && !parts(text[at])) ++at;
+    const std::string_view cell = trim(text.substr(first, at - first));
     const bool quoted = close == first + cell.size() - 1 && !cell.empty();
     cells.push_back(quoted ? trim(cell.substr(1, cell.size() - 2)) : cell);
   }

@@ -43,7 +43,8 @@ class RecordStream {
 };
 
 /// Replaces `cells` by those of `record`, without their blanks and outer quotes. A space as the
-/// separator stands for any run of blanks.
-void split_cells(std::string_view record, char separator, std::vector<std::string_view>& cells);
+/// separator stands for any run of blanks. Throws InputError past `limits::kLineCells`.
+void split_cells(const std::string& file_name, Record record, char separator,
+                 std::vector<std::string_view>& cells);
 
 }  // namespace dagmill::io

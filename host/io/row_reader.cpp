@@ -133,6 +133,7 @@ std::unique_ptr<RowSource> open_sparse_rows(InputFile file, const RowSchema& sch
   const std::string name = file.name();
   const SparseMatrix matrix =
       triples ? read_triples(std::move(file)) : read_matrix_market(std::move(file));
+  if (triples && matrix.entries.empty()) refuse(name, ": the file is empty.");
   const std::size_t columns = schema.columns == 0 ? matrix.columns : schema.columns;
   if (triples ? matrix.columns > columns : matrix.columns != columns) {
     refuse(name, triples ? ": an entry lies in column " : ": the matrix's width is ",

@@ -40,7 +40,7 @@ class Lines {
 
   template <typename... Parts>
   [[noreturn]] void fail(const Parts&... parts) const {
-    refuse(name_, ": line ", number_, ": ", parts...);
+    refuse(name_, ": line ", std::max<std::uint64_t>(number_, 1), ": ", parts...);
   }
   void expect_fields(std::size_t count, const char* meaning) const {
     if (count_ != count) fail("expected ", meaning, ", but found ", excerpt(line_), ".");

@@ -46,6 +46,7 @@ inline std::string excerpt(std::string_view text) {
   constexpr std::size_t kShown = 40;
   std::string shown(text.substr(0, kShown));
   std::ranges::replace(shown, '\0', '?');
+  std::ranges::replace(shown, '\t', ' ');
   return '"' + shown + (text.size() > kShown ? "...\"" : "\"");
 }
 

@@ -29,6 +29,8 @@ inline constexpr std::uint64_t kSafetensorsHeaderBytes = 100'000'000;
 inline constexpr std::uint64_t kLayerWidth = std::uint64_t{1} << 23;
 /// Numbers that are worked on while an ONNX file is imported: shapes, indices and other constants.
 inline constexpr std::uint64_t kImportNumbers = std::uint64_t{1} << 26;
+/// Cells in one line of CSV.
+inline constexpr std::uint64_t kLineCells = 4'000'000;
 /// Terms of one median.
 inline constexpr std::uint64_t kMedianTerms = 4096;
 /// Nesting of brackets and calls in an expression, and of lists and objects in JSON.

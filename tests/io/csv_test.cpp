@@ -92,7 +92,9 @@ TEST_F(Csv, FaultsNameTheLineAndColumn) {
       {"mass,Mass,speed\n1,2,3\n", "columns 1 and 2 are both named \"mass\""},
       {"speed,weight\n1,2\n", "but not \"mass\""},
       {"0,1\n0.5,1.5\n2.5,3.5\n4.0,5.0\n", "may be a row or the header that pandas writes"},
-      {"Dear reader\n", "no line holds numbers"},
+      {"", "the file is empty"},
+      {"\"1,23.4\",2\n", "is not a number"},
+      {"Dear reader\n", "no line up to here holds numbers"},
   };
   for (const auto& [text, message] : cases) {
     EXPECT_THAT(reading(text), fails_with(message)) << text;
@@ -106,10 +108,17 @@ TEST_F(Csv, FaultsNameTheLineAndColumn) {
 TEST_F(Csv, OptionsSettleWhatIsAmbiguous) {
   options.decimal = ',';
   EXPECT_THAT(read("1,234\t2\n"), ElementsAre(1.234, 2));
+  EXPECT_THAT(read("\"1,234\",2\n"), ElementsAre(1.234, 2));
   options = {.header = true};
   EXPECT_THAT(read("0,1\n2,3\n"), ElementsAre(2, 3));
   options = {.header = false};
   EXPECT_EQ(read("0,1\n0.5,1.5\n2.5,3.5\n4.0,5.0\n").size(), 8U);
+}
+
+TEST_F(Csv, FormattingWithOneMeaningIsRead) {
+  for (const char* text : {"\"1,234.5\",\u22122\n", "1.234,5;-2\n", "1\u00A0234,5\t-2\n"}) {
+    EXPECT_THAT(read(text), ElementsAre(1234.5, -2)) << text;
+  }
 }
 
 TEST_F(Csv, SaysWhatItLeavesOut) {
@@ -147,8 +156,7 @@ TEST_F(Csv, SpecialValuesAndEmptyFiles) {
   EXPECT_THAT(read("inf,-Infinity\nNaN,1e-999\nTrue,FALSE\n"),
               ElementsAre(INFINITY, -INFINITY, testing::IsNan(), 0, 1, 0));
   EXPECT_THAT(read("0,1\n1,0\n1,1\n0,0\n"), ElementsAre(0, 1, 1, 0, 1, 1, 0, 0));
-  for (const char* text : {"", "\n\n", "mass,speed\n", "a,b\n"})
-    EXPECT_THAT(read(text), ElementsAre());
+  for (const char* text : {"mass,speed\n", "a,b\n"}) EXPECT_THAT(read(text), ElementsAre());
 }
 
 TEST_F(Csv, ThreadsReportTheFirstFaultAcrossBlocks) {
@@ -167,6 +175,7 @@ TEST_F(Csv, LinesMayBeLongUpToTheLimit) {
   std::string line = "1.5";
   for (std::size_t column = 1; column < schema.columns; ++column) line += ",1.5";
   EXPECT_TRUE(read("A title\n" + line + "\n" + line) == std::vector(2 * schema.columns, 1.5));
+  EXPECT_THAT(reading(std::string(limits::kLineCells, ',')), fails_with("4000000 cells"));
   EXPECT_THAT(reading(std::string(limits::kLineBytes + 2, '1')), fails_with("line 1 is longer"));
 }
 

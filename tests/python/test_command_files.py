@@ -61,7 +61,9 @@ def test_every_half_precision_number(read_back):
     np.testing.assert_array_equal(read_back(lambda file: np.save(file, rows)), rows)
 
 
-@pytest.mark.parametrize("options", [{}, {"delimiter": ","}, {"header": "a b c d", "footer": "end"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"delimiter": ","}, {"header": "a b c d", "footer": "end"}]
+)
 def test_savetxt(read_back, options):
     np.testing.assert_array_equal(read_back(lambda file: np.savetxt(file, ROWS, **options)), ROWS)
 
@@ -79,7 +81,9 @@ def test_loadtxt_reads_the_same_bits(echo, precision):
 @pytest.mark.parametrize("symmetry", ["general", "symmetric", "skew-symmetric"])
 def test_mmwrite(read_back, symmetry, sparse):
     scipy = pytest.importorskip("scipy")
-    rows = {"general": np.triu(ROWS), "symmetric": ROWS + ROWS.T, "skew-symmetric": ROWS - ROWS.T}[symmetry]
+    rows = {"general": np.triu(ROWS), "symmetric": ROWS + ROWS.T, "skew-symmetric": ROWS - ROWS.T}[
+        symmetry
+    ]
     matrix = scipy.sparse.coo_matrix(rows) if sparse else rows
     got = read_back(lambda file: scipy.io.mmwrite(file, matrix, symmetry=symmetry, precision=17))
     np.testing.assert_array_equal(got, rows)
@@ -88,7 +92,14 @@ def test_mmwrite(read_back, symmetry, sparse):
 @pytest.mark.parametrize("named", [False, True])
 @pytest.mark.parametrize(
     "options",
-    [{}, {"sep": ";", "decimal": ","}, {"sep": "\t"}, {"decimal": ","}, {"quoting": 1}, {"encoding": "utf-8-sig"}],
+    [
+        {},
+        {"sep": ";", "decimal": ","},
+        {"sep": "\t"},
+        {"decimal": ","},
+        {"quoting": 1},
+        {"encoding": "utf-8-sig"},
+    ],
 )
 def test_to_csv(read_back, options, named):
     frame = pytest.importorskip("pandas").DataFrame(ROWS, columns=NAMES if named else None)
