@@ -13,10 +13,11 @@ PARTS = ("workloads", "small", "density", "batch", "challenge", "budgets")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def prepare_process(build: Path) -> None:
+def prepare_process(build: Path, stock_mkl: bool) -> None:
     """The peers' best settings. They are read once, so this comes before any peer is imported."""
     sys.path.insert(0, str(build / "python"))
-    ctypes.CDLL(build / "bench" / "libmkl_any_vendor.so", ctypes.RTLD_GLOBAL)
+    if not stock_mkl:
+        ctypes.CDLL(build / "bench" / "libmkl_any_vendor.so", ctypes.RTLD_GLOBAL)
     # Temporary tensors are then reused, and not mapped and zeroed again in every call.
     for threshold, size in ((_M_TRIM_THRESHOLD, 1 << 30), (_M_MMAP_THRESHOLD, 1 << 25)):
         ctypes.CDLL(None).mallopt(threshold, size)
@@ -36,6 +37,7 @@ def main() -> int:
     add("--budgets", default="", help="a regular expression for the groups of budgets")
     add("--population", type=Path, help="neat-python exports as JSON Lines; by default, generated")
     add("--quick", action="store_true", help="small sizes and short runs, to see that all works")
+    add("--stock-mkl", action="store_true", help="let MKL choose its kernels by the vendor")
     add("--build", type=Path, default=root / "build")
     add("--out", type=Path, help="by default, BUILD/results")
     options = parser.parse_args()
@@ -47,7 +49,7 @@ def main() -> int:
     if not (options.build / "bench" / "dagmill_suite").exists():
         parser.error(f"{options.build} has no benchmarks; bench/README.md says how to build them")
 
-    prepare_process(options.build)
+    prepare_process(options.build, options.stock_mkl)
     from harness.comparison import Comparison
 
     with tempfile.TemporaryDirectory() as scratch:

@@ -21,7 +21,7 @@ from harness.budgets import Budgets
 from harness.contest import CONTENDERS, Contest, load
 from harness.native import run_suite
 from harness.peers.tiled import mkl_code_path
-from harness.timing import Effort, explain
+from harness.timing import Effort, explain, wait_until_idle
 from harness.workload import Workload, label, standard_specs
 
 _LIBRARIES = ("torch", "onnxruntime", "jax", "numba", "neat-python", "python-graphblas")
@@ -47,11 +47,15 @@ class Comparison:
             if name == "dagmill" or re.search(options.peers, name, re.IGNORECASE)
         ]
         self.failed = False
-        self.figures: dict[str, Any] = {"machine": self._machine(), "problems": []}
-        peaks = run_suite(self._programs, ["tiny"], "^peak/", scratch, repetitions=7)
-        self.figures["peaks"] = {
-            name.partition("/")[2]: run["edges"] for name, run in peaks.items()
-        }
+        self.figures: dict[str, Any] = {"machine": self._machine(), "peaks": {}, "problems": []}
+
+    def _measure_peaks(self) -> None:
+        """A peak is the best that has been seen."""
+        wait_until_idle()
+        peaks = self.figures["peaks"]
+        for name, run in run_suite(self._programs, ["tiny"], "^peak/", self._scratch).items():
+            instruction_set = name.removeprefix("peak/")
+            peaks[instruction_set] = max(peaks.get(instruction_set, 0), run["edges"])
 
     def _machine(self) -> dict[str, str]:
         model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
@@ -60,7 +64,7 @@ class Comparison:
             "Processor": f"{name}, {self._threads} threads, {dagmill.instruction_sets()[0]}",
             "Command": f"`{shlex.join(['bench/compare.py', *sys.argv[1:]])}`",
             "Peers": ", ".join(f"{library} {version(library)}" for library in _LIBRARIES),
-            "MKL": mkl_code_path(),
+            "MKL's kernels": mkl_code_path(),
         }
 
     def _open(self, spec: str) -> Workload:
@@ -131,7 +135,6 @@ class Comparison:
                 workload = self._open(spec)
                 contest = Contest(workload, self._threads, names)
                 result = self._race("challenge", contest, self._rows(workload), self._effort)
-                result["evaluated"] = None
                 kept = load(workload, self._threads).inspect()["edges_kept"]
                 result["evaluated"] = (
                     result["contenders"]["dagmill"]["rate"] * kept / workload.edges
@@ -156,7 +159,9 @@ class Comparison:
     def run(self, part: str) -> None:
         """Writes all that has been measured so far."""
         start = time.monotonic()
+        self._measure_peaks()
         getattr(self, part)()
+        self._measure_peaks()
         print(f"{part}: {time.monotonic() - start:.0f} s", flush=True)
         out: Path = self._options.out
         out.mkdir(parents=True, exist_ok=True)

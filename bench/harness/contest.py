@@ -9,7 +9,7 @@ import numpy as np
 import dagmill
 from harness.graph import Floats
 from harness.peers import specialists, tensors, tiled
-from harness.peers.host import Contender, Peer, aligned
+from harness.peers.host import Contender, Peer, aligned, use_threads
 from harness.timing import Effort, Entry, Run, explain, race, tune
 from harness.workload import Workload, label
 
@@ -51,6 +51,7 @@ class Contest:
     """The contenders are set up once, for any number of batch sizes."""
 
     def __init__(self, workload: Workload, threads: int, names: Sequence[str]) -> None:
+        use_threads(threads)
         self.workload = workload
         self._contenders: dict[str, Contender] = {}
         self._failures: dict[str, str] = {}

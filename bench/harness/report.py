@@ -13,7 +13,14 @@ from harness.tables import digits, markdown, si
 Result = dict[str, Any]
 
 # Ratios to the fastest peer, where the target is not 2. Any target holds at this share of the peak.
-_TARGETS = {"radix": 4, "pruned98": 3, "irregular": 6, "tiny": 4, "checkpoints:rows=1": 1}
+_TARGETS = {
+    "population": 10,
+    "radix": 4,
+    "pruned98": 3,
+    "irregular": 6,
+    "tiny": 4,
+    "checkpoints:rows=1": 1,
+}
 _ENOUGH_OF_PEAK = 0.75
 _OURS, _THEIRS = "#1f6fb4", "#9aa0a6"
 
@@ -116,7 +123,7 @@ def _sections(figures: dict[str, Any]) -> Iterator[str]:
         yield "## Graph Challenge\n\nThe official rate counts every edge for every row.\n"
         yield markdown(
             ["Network", "Rows", *_SUMMARY, "Really evaluated by dagmill"],
-            ([r["spec"], f"{r['rows']:,}", *summary(r), si(r["evaluated"])] for r in results),
+            ([r["spec"], f"{r['rows']:,}", *summary(r), si(r.get("evaluated"))] for r in results),
         )
     if results := figures.get("budgets"):
         yield "## Budgets\n"

@@ -55,7 +55,7 @@ def explain(error: BaseException) -> str:
 
 def wait_until_idle() -> None:
     """Thread pools spin after a call, and would take the cores from whatever is timed next."""
-    pause = 0.005
+    pause = 0.01
     for _ in range(200):
         before = time.process_time()
         time.sleep(pause)

@@ -28,14 +28,15 @@ def aligned(array: Floats) -> Floats:
     return copy
 
 
-def _work_alone() -> None:
+def use_threads(count: int) -> None:
+    """For the calling thread only, and for MKL too."""
     torch.get_num_threads()  # Otherwise PyTorch would reset the count at its first use here.
-    torch.set_num_threads(1)  # For this thread only, and for MKL too.
+    torch.set_num_threads(count)
 
 
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, initializer=_work_alone)
+    return ThreadPoolExecutor(threads, initializer=use_threads, initargs=(1,))
 
 
 def side_by_side(work: Callable[[Item], object], items: Sequence[Item], threads: int) -> None:

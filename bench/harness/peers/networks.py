@@ -32,7 +32,18 @@ IN_PLACE: dict[int, Forward] = {
 }
 
 
-def perceptron(layers: list[Wave]) -> nn.Sequential:
+class _Rows(nn.Module):  # type: ignore[misc]
+    """Gives each row a shape. An export of nn.Unflatten would fix the number of rows."""
+
+    def __init__(self, *shape: int) -> None:
+        super().__init__()
+        self.shape = shape
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.reshape(-1, *self.shape)
+
+
+def _perceptron(layers: list[Wave]) -> nn.Sequential:
     net = nn.Sequential()
     for layer in layers:
         linear = nn.Linear(layer.matrix.shape[1], len(layer.bias))
@@ -52,7 +63,7 @@ def _conv_net(workload: Workload) -> nn.Module:
         return layer
 
     side = math.isqrt(workload.inputs)
-    net = nn.Sequential(nn.Unflatten(1, (1, side, side)))
+    net = nn.Sequential(_Rows(1, side, side))
     for name in (f"conv{i}" for i in range(len(state) // 2 - 2)):
         outputs, inputs, kernel, _ = state[f"{name}.weight"].shape
         net += nn.Sequential(
@@ -70,7 +81,7 @@ def _encoder(workload: Workload) -> nn.Module:
     hidden, width = state["layer.linear1.weight"].shape
     layer = nn.TransformerEncoderLayer(width, workload.heads, hidden, 0, batch_first=True)
     layer.load_state_dict({name.removeprefix("layer."): value for name, value in state.items()})
-    return nn.Sequential(nn.Unflatten(1, (workload.inputs // width, width)), layer, nn.Flatten())
+    return nn.Sequential(_Rows(workload.inputs // width, width), layer, nn.Flatten())
 
 
 def module(workload: Workload) -> nn.Module | None:
@@ -79,7 +90,7 @@ def module(workload: Workload) -> nn.Module | None:
         return (_conv_net if workload.kind == "conv" else _encoder)(workload).eval()
     layers = workload.graph.layers if workload.graph else []
     weights = sum(math.prod(layer.matrix.shape) for layer in layers)
-    return perceptron(layers).eval() if 0 < weights <= MOST_DENSE_WEIGHTS else None
+    return _perceptron(layers).eval() if 0 < weights <= MOST_DENSE_WEIGHTS else None
 
 
 def _fused(net: nn.Sequential) -> Forward:

@@ -65,7 +65,6 @@ def _checkpoint_groups(workload: Workload, threads: int, x: Tensor, y: Tensor) -
 
 
 def pytorch(workload: Workload, threads: int) -> Contender | None:
-    torch.set_num_threads(threads)
     forms = dict(networks.forms(workload, "cpu"))
     graph = workload.graph
     if not forms and (not graph or graph.layers or workload.has_members):

@@ -2,6 +2,8 @@
 neither Python nor a thread pool stands between two waves."""
 
 import ctypes
+import math
+import re
 import sys
 from collections.abc import Callable
 from ctypes import c_float, c_int, c_int64, c_void_p
@@ -152,7 +154,8 @@ def _contender(
         return run
 
     def settings(x: Floats, y: Floats) -> Settings:
-        for tile in dict.fromkeys(min(size, len(x)) for size in (128, 64, 32, 256, 1024)):
+        sizes = (128, 64, 256, 32, 16) if slots > 500 else (1024, 256, 4096, 128, 32)
+        for tile in dict.fromkeys(min(size, len(x)) for size in sizes):
             yield f"{name}, {tile}-row chunks", partial(prepare, x, y, tile)
 
     return settings
@@ -180,11 +183,10 @@ def _mkl(name: str, letters: str) -> Any:
 
 
 def mkl_code_path() -> str:
-    """What MKL says of its version and of the processors that its chosen kernels are for."""
-    version = np.zeros(8, np.uint64)  # An MKLVersion: four ints, then strings.
-    _mkl("MKL_Get_Version", "p")(version.ctypes.data)
-    major, _, update, _ = version.view(np.int32)[:4]
-    return f"{major}.{update}, {ctypes.string_at(int(version[4])).decode()}"
+    """The library of kernels that MKL has chosen, such as `avx512`. Its baseline is `def`."""
+    _mkl("cblas_sscal", "ifpi")(1, 2, ctypes.byref(c_float(1)), 1)
+    maps = Path("/proc/self/maps").read_text()
+    return ", ".join(set(re.findall(r"libmkl_(avx\w*|def|mc3)\.so", maps)))
 
 
 def _csr_handle(wave: Wave, tile: int) -> int:
@@ -230,15 +232,16 @@ def mkl_blocks(workload: Workload, threads: int) -> Contender | None:
     schedule = workload.graph.schedule
     waves = schedule.waves
     blocks = [found for wave in waves if (found := wave.blocks())]
-    if len(blocks) < len(waves) or len({weights.shape for weights, _ in blocks}) > 1:
+    if len(blocks) < len(waves) or len({weights.size for weights, _ in blocks}) > 1:
         return None
+    height, depth = math.gcd(*(weights.shape[1] for weights, _ in blocks)), blocks[0][0].shape[2]
     network = (
         _mkl("cblas_sgemm_batch_strided", "iiiiiifliiliifliii"),
-        np.stack([weights for weights, _ in blocks]),
-        np.stack([sources.ravel() for _, sources in blocks]),
+        np.stack([weights.reshape(-1, height, depth) for weights, _ in blocks]),
+        np.stack([sources.repeat(w.shape[1] // height, 0).ravel() for w, sources in blocks]),
         np.array([wave.start for wave in waves]),
         np.stack([wave.bias for wave in waves]),
         np.stack([wave.activations for wave in waves]),
     )
-    slots = schedule.slots + _BLOCKS_AT_ONCE * blocks[0][0].shape[2]
+    slots = schedule.slots + _BLOCKS_AT_ONCE * depth
     return _contender("batched", _by_blocks, lambda _: network, slots, schedule.outputs, threads)
