@@ -13,13 +13,12 @@ struct Lane {
   static constexpr int kRows = kPacks * kPackRows<T>;
   using Rows = T[kRows];
 
-  Tile<T, kShared> tile;
-  std::uint32_t bytes[kPacks];  ///< Where its packs lie within a slot.
+  Tile<T, kShared> views[kPacks];  ///< The tile, from each of its packs on.
 
   DAGMILL_OP void load(std::uint32_t slot, Rows& rows) const {
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
-      const Pack<T> pack = tile.pack(slot, bytes[i]);
+      const Pack<T> pack = views[i].pack(slot, 0);
 #pragma unroll
       for (int row = 0; row < kPackRows<T>; ++row) rows[i * kPackRows<T> + row] = pack.at[row];
     }
@@ -32,7 +31,7 @@ struct Lane {
 #pragma unroll
       for (int row = 0; row < kPackRows<T>; ++row)
         pack.at[row] = clamp(rows[i * kPackRows<T> + row], low, high);
-      tile.pack(slot, bytes[i]) = pack;
+      views[i].pack(slot, 0) = pack;
     }
   }
 };
@@ -108,7 +107,7 @@ DAGMILL_OP void sum_nodes(const Job<T>& job, const Task<T>& task, std::uint32_t 
   };
 
   int left = task.group.fan_in;
-#pragma unroll 1
+#pragma unroll(kWeightsAhead&& LaneType::kRows == 4 ? 2 : 1)
   for (; left >= kEdges; left -= kEdges) {
     sources += kEdges;
     const Slots next_slots = load_constant<Slots>(sources);
@@ -128,23 +127,21 @@ DAGMILL_OP void sum_nodes(const Job<T>& job, const Task<T>& task, std::uint32_t 
   }
 }
 
-template <bool kGrouped, typename T, typename LaneType>
+template <Form kForm, typename T, typename LaneType>
 DAGMILL_OP void sum_group(const Job<T>& job, const Task<T>& task, const LaneType& lane) {
   const int width = task.kind.width;
-  const bool is_packed = task.kind.in_theta == 0;
+  const bool is_packed = kForm != Form::jobs || task.kind.in_theta == 0;
   if (is_packed && width == 1) return sum_nodes<1, true>(job, task, 0, lane);
-  if constexpr (kGrouped) {
-    if (is_packed && width == kMaxWidth) return sum_nodes<kMaxWidth, true>(job, task, 0, lane);
-    if (is_packed && width == 4) return sum_nodes<4, true>(job, task, 0, lane);
-    if (is_packed && width == 2) return sum_nodes<2, true>(job, task, 0, lane);
-    if (width >= 4) {
+  if constexpr (kForm == Form::grouped || kForm == Form::grouped2) {
+    if (width == kMaxWidth) return sum_nodes<kMaxWidth, true>(job, task, 0, lane);
+    if (width == 4) return sum_nodes<4, true>(job, task, 0, lane);
+    sum_nodes<2, true>(job, task, 0, lane);
+  } else if (kForm == Form::jobs && width == kMaxWidth) {
+    sum_nodes<kMaxWidth, false>(job, task, 0, lane);
+  } else {
 #pragma unroll 1
-      for (int node = 0; node < width; node += 4) sum_nodes<4, false>(job, task, node, lane);
-      return;
-    }
+    for (int node = 0; node < width; ++node) sum_nodes<1, false>(job, task, node, lane);
   }
-#pragma unroll 1
-  for (int node = 0; node < width; ++node) sum_nodes<1, false>(job, task, node, lane);
 }
 
 template <Op kOp, typename T, typename LaneType>
@@ -164,8 +161,8 @@ DAGMILL_OP void combine_node(const Job<T>& job, const Task<T>& task, const LaneT
 /// the sums keeps their registers few, and each activation's code in a kernel once.
 template <typename T, typename LaneType>
 DAGMILL_OP void finish_node(const Job<T>& job, const Task<T>& task, std::uint32_t node,
-                            const LaneType& lane, std::uint32_t byte) {
-  Pack<T>& home = lane.tile.pack(__ldg(job.program.targets + node), byte);
+                            LaneType view) {
+  Pack<T>& home = view.pack(__ldg(job.program.targets + node), 0);
   Pack<T> pack = home;
   if (task.kind.affine) {
     const T scale = __ldg(job.field(NodeField::scale) + node);
@@ -187,7 +184,7 @@ DAGMILL_OP void finish_node(const Job<T>& job, const Task<T>& task, std::uint32_
   home = pack;
 }
 
-template <bool kGrouped, typename T, typename LaneType>
+template <Form kForm, typename T, typename LaneType>
 DAGMILL_OP void run_group(const Job<T>& job, const Group group, const LaneType& lane) {
   Task<T> task{group, load_constant<Kind>(job.program.kinds + group.kind), job.low(group.kind),
                job.high(group.kind)};
@@ -196,7 +193,7 @@ DAGMILL_OP void run_group(const Job<T>& job, const Group group, const LaneType& 
     task.high = INFINITY;
   }
   if (task.kind.op == Op::sum) {
-    sum_group<kGrouped>(job, task, lane);
+    sum_group<kForm>(job, task, lane);
   } else {
     switch (task.kind.op) {
 #define DAGMILL_CASE(name)                   \
@@ -213,8 +210,8 @@ DAGMILL_OP void run_group(const Job<T>& job, const Group group, const LaneType& 
   constexpr unsigned kPacks = LaneType::kRows / kPackRows<T>;
 #pragma unroll 1
   for (unsigned i = 0; i < task.kind.width * kPacks; ++i) {
-    finish_node(job, task, group.first_node + i / kPacks, lane,
-                i % kPacks == 0 ? lane.bytes[0] : lane.bytes[kPacks - 1]);
+    finish_node(job, task, group.first_node + i / kPacks,
+                i % kPacks == 0 ? lane.views[0] : lane.views[kPacks - 1]);
   }
 }
 
@@ -223,25 +220,27 @@ template <Form kForm, typename T, bool kShared>
 struct Crew {
   static constexpr int kPacks = packs_per_thread(kForm);
 
-  DAGMILL_OP Crew(Team team, Tile<T, kShared> tile) : lane{tile} {
+  DAGMILL_OP Crew(Team team, Tile<T, kShared> tile) : tile(tile) {
     const unsigned set_size = tile.slot_bytes / (kPacks * kPackBytes);
     set = team.thread / set_size;
     set_count = team.size / set_size;
     // Neighbouring sets take the halves of their slots in opposite order, and so opposite banks.
 #pragma unroll
     for (int i = 0; i < kPacks; ++i)
-      lane.bytes[i] = (team.thread + i * set_size) % (kPacks * set_size) * kPackBytes;
+      lane.views[i] = {held_in_register<kShared>(tile.bytes + (team.thread + i * set_size) %
+                                                                  (kPacks * set_size) * kPackBytes),
+                       tile.slot_bytes};
   }
 
   /// Runs groups [first, end), which are one wave.
   DAGMILL_OP void run_wave(const Job<T>& job, std::uint32_t first, std::uint32_t end) const {
 #pragma unroll 1
     for (std::uint32_t index = first + set; index < end; index += set_count) {
-      run_group<kForm == Form::grouped || kForm == Form::grouped2>(
-          job, load_constant<Group>(job.program.groups + index), lane);
+      run_group<kForm>(job, load_constant<Group>(job.program.groups + index), lane);
     }
   }
 
+  Tile<T, kShared> tile;
   Lane<T, kShared, kPacks> lane;
   unsigned set;
   unsigned set_count;

@@ -70,6 +70,26 @@ DAGMILL_OP void prefetch_wave(const Job<T>& job, std::uint32_t wave) {
   fetch(job.field(NodeField::bias), from.first_node, to.first_node);
 }
 
+template <typename T, typename CrewType>
+DAGMILL_OP void run_tile(const CrewType& crew, const Batch<T>& batch, const Job<T>& job,
+                         std::uint32_t index, std::size_t tile_index) {
+  const Team block{threadIdx.x, blockDim.x};
+  load_inputs(block, crew.tile, batch, index, tile_index);
+  std::uint32_t first = 0;
+  for (std::uint32_t wave = 0; wave < job.program.wave_count; ++wave) {
+    const std::uint32_t end = __ldg(&job.program.waves[wave + 1].first_group);
+    __syncthreads();
+#if PREFETCH
+    prefetch_wave(job, wave + 1);
+#endif
+    crew.run_wave(job, first, end);
+    first = end;
+  }
+  __syncthreads();
+  store_outputs(block, crew.tile, batch, index, tile_index, job.program.outputs);
+  __syncthreads();
+}
+
 // A block takes one tile after another through every wave of its job.
 //
 // Layout    values[slot][row], in shared memory or in the block's own part of `scratch`. The latter
@@ -82,34 +102,21 @@ __global__ void __launch_bounds__(max_block_threads(kForm))
   const Batch<T>& batch = arguments.batch;
   T* const values =
       kShared ? dynamic_shared<T>() : arguments.scratch + blockIdx.x * arguments.tile_values;
-  const Tile<T, kShared> tile{reinterpret_cast<unsigned char*>(values), arguments.slot_bytes};
-  const Team team{threadIdx.x, blockDim.x};
-  const Crew<kForm, T, kShared> crew(team, tile);
+  const Crew<kForm, T, kShared> crew(
+      {threadIdx.x, blockDim.x}, {reinterpret_cast<unsigned char*>(values), arguments.slot_bytes});
 
   for (std::size_t item = blockIdx.x; item < batch.job_count * arguments.job_tiles;
        item += gridDim.x) {
-    const auto position =
-        static_cast<std::uint32_t>(batch.job_count == 1 ? 0 : item / arguments.job_tiles);
-    const std::size_t tile_index = item - position * arguments.job_tiles;
-    const std::uint32_t index =
-        batch.selection != nullptr ? batch.selection[position] - batch.first_job : position;
-    if (batch.active != nullptr && batch.active[index] == 0) continue;
-    const Job<T> job = batch.jobs != nullptr ? batch.jobs[index] : batch.shared_job(index);
-
-    load_inputs(team, tile, batch, index, tile_index);
-    std::uint32_t first = 0;
-    for (std::uint32_t wave = 0; wave < job.program.wave_count; ++wave) {
-      const std::uint32_t end = __ldg(&job.program.waves[wave + 1].first_group);
-      __syncthreads();
-#if PREFETCH
-      prefetch_wave(job, wave + 1);
-#endif
-      crew.run_wave(job, first, end);
-      first = end;
+    if constexpr (kForm == Form::jobs) {
+      const auto position = static_cast<std::uint32_t>(item / arguments.job_tiles);
+      const std::uint32_t index =
+          batch.selection != nullptr ? batch.selection[position] - batch.first_job : position;
+      if (batch.active != nullptr && batch.active[index] == 0) continue;
+      const Job<T> job = batch.jobs != nullptr ? batch.jobs[index] : batch.shared_job(index);
+      run_tile(crew, batch, job, index, item % arguments.job_tiles);
+    } else {
+      run_tile(crew, batch, batch.shared, 0, item);
     }
-    __syncthreads();
-    store_outputs(team, tile, batch, index, tile_index, job.program.outputs);
-    __syncthreads();
   }
 }
 
@@ -155,6 +162,7 @@ KernelFunction<T> kernel_function(CudaKernel kernel, Form form) {
     if (form == Form::grouped2) return kernel_function<T, Form::grouped2>(kernel);
   }
 #endif
+  if (form == Form::jobs) return kernel_function<T, Form::jobs>(kernel);
   return form == Form::gather ? kernel_function<T, Form::gather>(kernel)
                               : kernel_function<T, Form::grouped>(kernel);
 }
@@ -172,7 +180,7 @@ Arguments<T> make_arguments(const Plan& plan, const Batch<T>& batch, T* scratch,
 
 template <typename T>
 cudaError_t Kernels<T>::allow_shared_memory(int bytes) {
-  for (const Form form : {Form::gather, Form::grouped, Form::gather2, Form::grouped2}) {
+  for (const Form form : {Form::gather, Form::grouped, Form::gather2, Form::grouped2, Form::jobs}) {
     const auto* function =
         reinterpret_cast<const void*>(kernel_function<T>(CudaKernel::shared_tile, form));
     const cudaError_t status =

@@ -16,19 +16,25 @@ namespace dagmill::cuda {
 /// A thread loads and stores its rows of a value in packs of this size.
 inline constexpr int kPackBytes = 16;
 
-/// Each kernel is built in several forms, which trade threads against registers. Every form runs
-/// every program, with the same bits.
+/// Each kernel is built in several forms, which trade threads against registers and give the same
+/// bits. The first two run one job, whose pointers stay in the constant bank and take no registers.
 enum class Form : std::uint8_t {
   gather,   ///< For nodes with sources of their own: few registers, and many warps to hide latency.
   grouped,  ///< For register groups.
   gather2,
   grouped2,
+  jobs,  ///< For populations, and for many checkpoints with θ read in place.
 };
 
 constexpr int max_block_threads(Form form) {
-  return form == Form::gather || form == Form::gather2 ? 1024 : form == Form::grouped ? 512 : 384;
+  return form == Form::gather     ? 1024
+         : form == Form::gather2  ? 768
+         : form == Form::grouped2 ? 384
+                                  : 512;
 }
-constexpr int packs_per_thread(Form form) { return form >= Form::gather2 ? 2 : 1; }
+constexpr int packs_per_thread(Form form) {
+  return form == Form::gather2 || form == Form::grouped2 ? 2 : 1;
+}
 
 /// Jobs and their rows. Job j takes `inputs[j]` to `outputs[j]`.
 template <typename T>

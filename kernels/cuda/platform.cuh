@@ -25,6 +25,21 @@ __device__ __forceinline__ T* dynamic_shared() {
   return reinterpret_cast<T*>(shared);
 }
 
+/// The same pointer, held in a register. Left to itself the compiler rebuilds it for every gather,
+/// with four instructions where one multiply-add would do.
+template <bool kShared>
+__device__ __forceinline__ unsigned char* held_in_register(unsigned char* pointer) {
+  if constexpr (kShared) {
+    auto address = static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+    asm volatile("" : "+r"(address));
+    return static_cast<unsigned char*>(__cvta_shared_to_generic(address));
+  } else {
+    std::size_t address = __cvta_generic_to_global(pointer);
+    asm volatile("" : "+l"(address));
+    return static_cast<unsigned char*>(__cvta_global_to_generic(address));
+  }
+}
+
 /// Starts to bring a line of device memory into L1.
 __device__ __forceinline__ void prefetch(const void* address) {
 #if PREFETCH == 2

@@ -34,13 +34,14 @@ void Profile::add(const Program& program) {
   grouped_edges += static_cast<double>(program.grouped_edge_count);
   groups += static_cast<double>(program.groups.size());
   waves += static_cast<double>(program.waves.size() - 1);
-  ++programs;
 }
 
 Plan choose_plan(const Profile& profile, std::size_t jobs, std::size_t row_bytes, const Gpu& gpu,
                  const Tuning& tuning) {
   check_tuning(tuning);
-  Plan plan{.kernel = tuning.cuda_kernel, .form = profile.form(), .slot_count = profile.slot_count};
+  Plan plan{.kernel = tuning.cuda_kernel, .slot_count = profile.slot_count};
+  if (4 * profile.grouped_edges > profile.edges) plan.form = Form::grouped;
+  if (profile.needs_jobs_form) plan.form = Form::jobs;
   if (const char* form = std::getenv("DAGMILL_FORM"))
     plan.form = static_cast<Form>(std::atoi(form));
   const auto fits = [&](int bytes) {

@@ -13,12 +13,9 @@ struct Profile {
   double grouped_edges = 0;
   double groups = 0;
   double waves = 0;
-  double programs = 0;
+  bool needs_jobs_form = false;
 
   void add(const Program& program);
-  [[nodiscard]] Form form() const {
-    return 4 * grouped_edges > edges ? Form::grouped : Form::gather;
-  }
 };
 
 /// Chooses a kernel and its shape for `jobs` jobs with `row_bytes` in each column of their rows.

@@ -36,6 +36,7 @@ auto Resident<T>::classify(std::span<const Member> members) -> std::vector<SizeC
     const Program& program = members[index].program();
     SizeClass& size_class = by_size[std::bit_ceil(std::max(kSmallestClass, program.slot_count))];
     size_class.profile.add(program);
+    size_class.profile.needs_jobs_form = members.size() > 1;
     size_class.members.push_back(index);
   }
   std::vector<SizeClass> classes;
@@ -93,7 +94,7 @@ template <typename T>
 void Resident<T>::queue_shared(const Program& program, const Batch<T>& batch,
                                std::span<const std::uint8_t> active, const Tuning& tuning,
                                cudaStream_t stream) const {
-  Profile profile;
+  Profile profile{.needs_jobs_form = batch.weight_stride > 0 || batch.active != nullptr};
   profile.add(program);
   const Plan plan =
       choose_plan(profile, batch.job_count, batch.inputs.first.rows * sizeof(T), gpu_, tuning);

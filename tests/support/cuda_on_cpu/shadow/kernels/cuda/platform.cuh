@@ -27,6 +27,11 @@ T* dynamic_shared() {
   return static_cast<T*>(cuda_on_cpu::shared_memory());
 }
 
+template <bool kShared>
+unsigned char* held_in_register(unsigned char* pointer) {
+  return pointer;
+}
+
 inline void prefetch(const void* /*address*/) {}
 
 template <typename T>
