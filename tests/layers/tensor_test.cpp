@@ -1,0 +1,89 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <array>
+
+#include "dagmill/errors.hpp"
+#include "dagmill/tensor_builder.hpp"
+
+namespace dagmill {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+// Element i is input i.
+Tensor numbered(const Shape& shape) { return {shape, Ref::input(0)}; }
+
+std::vector<int> indices(const Tensor& tensor) {
+  std::vector<int> result;
+  for (const Ref ref : tensor.refs()) {
+    result.push_back(ref == Ref::zero() ? -1 : static_cast<int>(ref.index()));
+  }
+  return result;
+}
+
+TEST(Tensor, ViewsMoveReferences) {
+  const Tensor x = numbered({2, 3});
+  EXPECT_THAT(indices(x.transpose({1, 0})), ElementsAre(0, 3, 1, 4, 2, 5));
+  EXPECT_THAT(indices(x.move_axis(0, -1).reshape({2, -1}).slice(0, 1, 1)), ElementsAre(4, 2, 5));
+  EXPECT_THAT(indices(x.slice(-1, 2, 2, -2)), ElementsAre(2, 0, 5, 3));
+  EXPECT_THAT(indices(x.gather(1, Shape{1, 1, 0})), ElementsAre(1, 1, 0, 4, 4, 3));
+  EXPECT_THAT(indices(x.slice(1, 0, 1).broadcast_to({1, 2, 2})), ElementsAre(0, 0, 3, 3));
+  EXPECT_THAT(indices(concatenate(std::array{x.slice(1, 2, 1), x}, 1)),
+              ElementsAre(2, 0, 1, 2, 5, 3, 4, 5));
+}
+
+TEST(Tensor, ColumnOfAHugeParameterIsARun) {
+  const Tensor weights({30000, 30000}, Ref::parameter(0));
+  EXPECT_EQ(weights.transpose({1, 0}).slice(0, 7, 1).as_run(),
+            RefList::run(Ref::parameter(7), 30000, 30000));
+  EXPECT_FALSE(weights.transpose({1, 0}).as_run());
+}
+
+TEST(Tensor, SparseStaysSparseWhenTransposedOrReshaped) {
+  const Tensor sparse = Tensor::sparse({2, 3}, Shape{5, 1}, numbered({2}));
+  EXPECT_THAT(indices(sparse), ElementsAre(-1, 1, -1, -1, -1, 0));
+  const Tensor moved = sparse.transpose({1, 0}).reshape({6});
+  EXPECT_THAT(indices(moved), ElementsAre(-1, -1, 1, -1, -1, 0));
+  EXPECT_TRUE(moved.entries());
+  EXPECT_THAT(indices(sparse.slice(1, 1, 2)), ElementsAre(1, -1, -1, 0));
+}
+
+TEST(Tensor, RefusesWhatDoesNotFit) {
+  const Tensor x = numbered({2, 3});
+  EXPECT_THROW((void)x.reshape({4, -1}), InputError);
+  EXPECT_THROW((void)x.transpose({0, 0}), InputError);
+  EXPECT_THROW((void)x.slice(1, 1, 2, 2), InputError);
+  EXPECT_THROW((void)x.gather(0, Shape{2}), InputError);
+  EXPECT_THROW((void)x.broadcast_to({3}), InputError);
+  EXPECT_THROW((void)x.extent(2), InputError);
+  EXPECT_THROW(concatenate(std::array{x, numbered({3, 2})}, 0), InputError);
+  EXPECT_THROW(Tensor::sparse({4}, Shape{1, 1}, numbered({2})), InputError);
+}
+
+void add_network(TensorBuilder& net, std::int64_t side) {
+  const Tensor x = net.add_input("x", {1, 64, side, side});
+  const Tensor y = net.convolve(x, net.add_parameter("w", {64, 64, 3, 3}), {}, {});
+  net.add_output("y", net.softmax(net.pool(Pooling::max, y, {.kernel = {2, 2}}), 1));
+}
+
+TEST(TensorBuilder, CountingGivesTheEdgesThatBuildingMakes) {
+  TensorBuilder counter(TensorBuilder::Mode::count);
+  TensorBuilder net;
+  add_network(counter, 6);
+  add_network(net, 6);
+  EXPECT_TRUE(counter.builder().data().nodes.empty());
+  EXPECT_EQ(counter.size().edges, std::move(net).build().edge_count());
+}
+
+TEST(TensorBuilder, RefusesALayerThatIsTooLargeBeforeMakingIt) {
+  TensorBuilder net;
+  EXPECT_THAT([&] { add_network(net, 1002); },
+              ThrowsMessage<InputError>(HasSubstr("has 36864000000 edges")));
+  EXPECT_TRUE(net.builder().data().nodes.empty());
+}
+
+}  // namespace
+}  // namespace dagmill
