@@ -40,7 +40,7 @@ void NetworkSize::check() const {
     return;
   }
   refuse(std::fixed, std::setprecision(0), "the network has ", edges, " edges and ", nodes,
-         " nodes for each row, which is too large: ", cause,
+         " nodes, which is too large: ", cause,
          ". Use a tensor runtime, such as ONNX Runtime or PyTorch, for networks of this size");
 }
 

@@ -138,6 +138,7 @@ void Call::fold(Type type, const Fold& element) {
   for (std::size_t i = 1; i < input_count(); ++i) shape = broadcast_shape(shape, value(i).shape());
   std::vector<std::vector<double>> operands;
   for (std::size_t i = 0; i < input_count(); ++i) {
+    if (!is_constant(i) && !value(i).stored) refuse("it is supported only for constants");
     const Tensor constants = net().constant(value(i).shape(), numbers(i));
     operands.push_back(translator_.numbers({constants.broadcast_to(shape)}));
   }

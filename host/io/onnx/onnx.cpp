@@ -113,8 +113,19 @@ class Importer {
     }
   }
 
+  void check_size(std::int64_t rows) {
+    Translation counted = count(rows);
+    try {
+      counted.translator().check_size();
+    } catch (const InputError& error) {
+      if (rows == 1) throw;
+      refuse("at the ", rows, " rows for which it has to be read, ", error.what(),
+             ", or export it with a batch of 1");
+    }
+  }
+
   Translation build(std::int64_t rows) {
-    count(rows).translator().check_size();
+    check_size(rows);
     return {source_, batch_, rows, Mode::build};
   }
 
@@ -131,7 +142,11 @@ class Importer {
   // A graph may call its batch axis symbolic and still work at only one size, which a Reshape has
   // kept from the example that it was traced with.
   std::optional<Model> import_symbolic() {
-    if (has_shapes_for(1)) return has_shapes_for(2) ? import_one_of_two() : import_whole();
+    if (has_shapes_for(1)) {
+      if (has_shapes_for(2)) return import_one_of_two();
+      notice("the graph's shapes only fit a batch of 1, so it is read as that one row");
+      return import_whole();
+    }
     const std::int64_t traced = source_.reshape_shortfall;
     return traced > 1 && has_shapes_for(traced) ? import_first_of(traced) : import_whole();
   }
@@ -146,8 +161,9 @@ class Importer {
 
   // One row hides any mixing, so each of two rows has to be computed exactly as it is alone.
   std::optional<Model> import_one_of_two() {
-    Translation one = build(1);
+    check_size(1);
     Translation two = build(2);
+    Translation one = build(1);
     const std::vector<Signature> alone = output_signatures(one.graph(), batch_.shared_columns());
     const std::vector<Signature> paired = output_signatures(two.graph(), batch_.shared_columns());
     std::span<const Signature> expected = alone;

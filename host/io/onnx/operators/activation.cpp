@@ -22,16 +22,14 @@ void activate(Call& call) {
   apply(call, kActivation);
 }
 
-// For what shape arithmetic uses too, and so has to be computed at import if it can be.
-void apply_or_fold(Call& call, const Function& function, double (*element)(double)) {
-  if (!call.can_fold()) return apply(call, function);
+void fold(Call& call, double (*element)(double)) {
   call.fold(call.value(0).type, [=](std::span<const double> a) { return element(a[0]); });
 }
 
-// For what no node can compute.
-void fold_only(Call& call, double (*element)(double)) {
-  if (!call.is_constant(0) && !call.value(0).stored) refuse("it is supported only for constants");
-  call.fold(call.value(0).type, [=](std::span<const double> a) { return element(a[0]); });
+// For what shape arithmetic uses too, and so has to be computed at import if it can be.
+void apply_or_fold(Call& call, const Function& function, double (*element)(double)) {
+  if (!call.can_fold()) return apply(call, function);
+  fold(call, element);
 }
 
 void leaky_relu(Call& call) {
@@ -147,9 +145,9 @@ constexpr Operator kOperators[] = {
     {"Sqrt", [](Call& call) { apply_or_fold(call, Activation::sqrt, std::sqrt); }},
     {"Exp", [](Call& call) { apply_or_fold(call, Activation::exp, std::exp); }},
     {"Log", [](Call& call) { apply_or_fold(call, Activation::log, std::log); }},
-    {"Floor", [](Call& call) { fold_only(call, std::floor); }},
-    {"Ceil", [](Call& call) { fold_only(call, std::ceil); }},
-    {"Round", [](Call& call) { fold_only(call, std::nearbyint); }},
+    {"Floor", [](Call& call) { fold(call, std::floor); }},
+    {"Ceil", [](Call& call) { fold(call, std::ceil); }},
+    {"Round", [](Call& call) { fold(call, std::nearbyint); }},
     {"Not", [](Call& call) { test(call, formula("1 - x"), [](double x) { return x == 0; }); }},
     {"IsNaN",
      [](Call& call) { test(call, formula("less(x, x)"), [](double x) { return std::isnan(x); }); }},

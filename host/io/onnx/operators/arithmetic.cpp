@@ -123,7 +123,7 @@ void divide(Call& call) {
 }
 
 void modulo(Call& call) {
-  if (!call.has(1) || !call.can_fold()) refuse("it is supported only for constants");
+  if (!call.has(1)) refuse("it needs two inputs");
   const bool has_dividends_sign = call.flag("fmod");
   call.fold(call.value(0).type, [=](Elements a) {
     const double rest = std::fmod(a[0], a[1]);

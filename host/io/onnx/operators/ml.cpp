@@ -93,7 +93,7 @@ void array_feature_extractor(Call& call) {
 template <typename Key>
 Shape sorted_order(const std::vector<Key>& keys) {
   Shape order = counting(0, std::ssize(keys));
-  std::ranges::stable_sort(order, {}, [&](std::int64_t index) { return keys[index]; });
+  std::ranges::sort(order, {}, [&](std::int64_t index) { return keys[index]; });
   return order;
 }
 

@@ -1,0 +1,135 @@
+"""Fresh PyTorch exports, by both exporters, against the modules that they came from."""
+
+import numpy as np
+import pytest
+from onnx_support import as_rows, assert_close, run
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("onnxscript")
+prune = pytest.importorskip("torch.nn.utils.prune")
+nn, F = torch.nn, torch.nn.functional
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+ROWS = 3
+
+
+class Formula(nn.Module):
+    """`function(x, *layers)`, as a module."""
+
+    def __init__(self, function, *layers):
+        super().__init__()
+        self.function, self.layers = function, nn.ModuleList(layers)
+
+    def forward(self, x):
+        return self.function(x, *self.layers)
+
+
+def activations():
+    kinds = [nn.ReLU6(), nn.LeakyReLU(0.2), nn.PReLU(7), nn.ELU(0.7), nn.SELU(), nn.CELU(1.5)]
+    kinds += [nn.GELU(), nn.GELU("tanh"), nn.SiLU(), nn.Mish(), nn.Hardswish(), nn.Hardsigmoid()]
+    kinds += [nn.Softplus(2), nn.Softsign(), nn.Hardtanh(-0.3, 0.4), nn.LogSigmoid()]
+    kinds += [nn.Tanhshrink(), nn.Softshrink(0.2), nn.Hardshrink(0.2), nn.Softmin(1)]
+    return Formula(lambda x, *all: torch.stack([f(4 * x) for f in all], 1), *kinds), [7]
+
+
+def images():
+    return nn.Sequential(
+        nn.Conv2d(3, 6, (3, 2), stride=(2, 1), padding=(1, 2), dilation=(1, 2), groups=3),
+        nn.BatchNorm2d(6),
+        nn.MaxPool2d(3, 2, 1, ceil_mode=True),
+        nn.ConvTranspose2d(6, 4, 3, stride=2, padding=1, output_padding=1, groups=2),
+        nn.GroupNorm(2, 4),
+        nn.Conv2d(4, 4, 3, padding="same", padding_mode="reflect", bias=False),
+        nn.InstanceNorm2d(4, affine=True),
+        nn.AvgPool2d(3, 2, 1, count_include_pad=False),
+        nn.Upsample(scale_factor=2),
+        nn.PixelShuffle(2),
+        nn.Upsample(scale_factor=1.5, mode="bilinear"),
+        nn.ZeroPad2d((1, 1, 0, 2)),
+        nn.AvgPool2d(2),
+        nn.Flatten(),
+    ), [3, 9, 8]
+
+
+def signals():
+    def forward(x, causal, gate, circular, head):
+        x = F.glu(causal(F.pad(x, (4, 0))), 1)
+        x = x * gate(F.adaptive_avg_pool1d(x, 1)).sigmoid()
+        x = F.avg_pool1d(circular(x), 3, 2, 1, ceil_mode=True)
+        return head(torch.cat([x.amax(2), x.std(2), x.logsumexp(2)], 1)).squeeze(1)
+
+    layers = [nn.Conv1d(2, 8, 3, dilation=2), nn.Conv1d(4, 4, 1)]
+    layers += [nn.Conv1d(4, 3, 3, padding=1, padding_mode="circular"), nn.Linear(9, 1)]
+    return Formula(forward, *layers), [2, 12]
+
+
+def decoder():
+    layer = nn.TransformerDecoderLayer(12, 3, 20, 0.1, "gelu", batch_first=True, norm_first=True)
+
+    def forward(x, layer):
+        mask = torch.triu(torch.ones(4, 4, dtype=torch.bool), 1)
+        return layer(x[:, :4], x[:, 4:], tgt_mask=mask)[:, -1]
+
+    return Formula(forward, layer), [7, 12]
+
+
+def language_block():
+    def forward(x, qkv, out):
+        batch, tokens, width = x.shape
+        x = x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6)
+        q, k, v = (t.view(batch, tokens, 2, -1).transpose(1, 2) for t in qkv(x).chunk(3, -1))
+        fused = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        scores = torch.einsum("bhid,bhjd->bhij", q, k) / width**0.5
+        scores = scores.masked_fill(torch.ones(tokens, tokens).tril() == 0, float("-inf"))
+        return out((fused + scores.softmax(-1) @ v).transpose(1, 2).reshape(batch, tokens, width))
+
+    return Formula(forward, nn.Linear(8, 24), nn.Linear(8, 5)), [5, 8]
+
+
+def tabular():
+    def forward(x, first, norm, second):
+        a, b = norm(first(x)).split([4, 2], 1)
+        y = torch.zeros_like(x)
+        y[:, 1:3] = b
+        y = y + x.flip(1).cumsum(1) + x.roll(2, 1) + x[:, [4, 0, 0, 2, 1]]
+        y = torch.where(y > 0, y, -y * y).clamp(max=1.5)
+        z = second(torch.cat([F.normalize(a), y, sum(a.unbind(1)).unsqueeze(1)], 1))
+        return z.log_softmax(1), z.argmax(1), z.repeat(1, 2).min(1).values
+
+    first = nn.utils.parametrizations.weight_norm(nn.Linear(5, 6))
+    return Formula(forward, first, nn.BatchNorm1d(6), nn.Linear(10, 4)), [5]
+
+
+def pruned():
+    layers = [nn.Unflatten(1, (8, 4, 4)), nn.Conv2d(8, 128, 3, padding=1), nn.ReLU(), nn.Flatten()]
+    model = nn.Sequential(*layers, nn.Linear(2048, 10))
+    with torch.no_grad():
+        prune.random_unstructured(model[1], "weight", 0.9)
+        prune.l1_unstructured(model[4], "weight", 0.5)
+    return model, [128]
+
+
+EXPORTS = {
+    "dynamo": {"dynamo": True, "dynamic_shapes": ({0: "batch"},), "verbose": False},
+    "legacy": {"dynamo": False, "input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}},
+    "legacy_frozen": {"dynamo": False, "opset_version": 14},
+}
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+@pytest.mark.parametrize(
+    "make", [activations, images, signals, decoder, language_block, tabular, pruned]
+)
+def test_export(make, export, tmp_path):
+    torch.manual_seed(0)
+    model, shape = make()
+    model(torch.randn(8, *shape) * 2 + 1)  # Moves the running statistics.
+    x = torch.randn(ROWS, *shape)
+    path = tmp_path / "model.onnx"
+    torch.onnx.export(model.eval(), (x,), path, **EXPORTS[export])
+
+    with torch.no_grad():
+        outputs = model(x)
+    expected = as_rows(outputs if isinstance(outputs, tuple) else [outputs], ROWS)
+    rows = as_rows([x], ROWS)
+    assert_close(run(path, np.concatenate([rows, rows[:1]])), expected[[0, 1, 2, 0]])
