@@ -16,7 +16,8 @@ constexpr double kNodeCost = 4;
 constexpr double kSmallestTask = 2e5;  // Worth handing to another thread.
 constexpr double kLargestTask = 2e9;   // Polls stay a fraction of a second apart.
 constexpr std::size_t kTasksPerThread = 16;
-// A loss is summed over this many parts of the rows at most, whatever the number of threads.
+// A loss is summed over this many parts of the rows, whatever the number of threads, or over more
+// if these would be too large for a task.
 constexpr std::size_t kLossParts = 256;
 
 std::size_t divide_up(std::size_t count, std::size_t size) { return (count + size - 1) / size; }
@@ -91,7 +92,10 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
  private:
   template <typename Row>
   [[nodiscard]] std::size_t choose_part_rows(const Work<Row>& work) const {
-    if (work.loss) return divide_up(work.rows(), kLossParts * kWideRows) * kWideRows;
+    if (work.loss) {
+      const auto most_tiles = static_cast<std::size_t>(kLargestTask / row_cost_) / kWideRows + 1;
+      return std::min(divide_up(work.rows(), kLossParts * kWideRows), most_tiles) * kWideRows;
+    }
     const std::size_t share = divide_up(work.jobs() * work.rows(), threads_);
     return std::min(kWideRows, divide_up(share, kNarrowRows) * kNarrowRows);
   }

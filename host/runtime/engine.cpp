@@ -3,6 +3,7 @@
 #include <atomic>
 #include <bit>
 #include <future>
+#include <mutex>
 
 #include "host/graph/message.hpp"
 #include "kernels/loss.hpp"

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <vector>
 
 #include "host/runtime/backend.hpp"
+#include "host/runtime/fork_safe_mutex.hpp"
 
 namespace dagmill {
 
@@ -46,7 +46,7 @@ class Engine {
   Options options_;
   double mean_edges_ = 0;
   std::unique_ptr<Backend> host_;  // The CPU or the reference, unless a GPU was named.
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   mutable std::map<int, std::unique_ptr<Backend>> gpus_;
 };
 

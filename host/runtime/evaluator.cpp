@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "host/runtime/engine.hpp"
+#include "host/runtime/fork_safe_mutex.hpp"
 
 namespace dagmill {
 
@@ -36,7 +37,7 @@ class Evaluator::Impl {
         make_engine(rebind(old->members()[0], checkpoint, options_));
     if (fresh->members()[0].compiled != old->members()[0].compiled) ++compilations_;
     const std::scoped_lock swap_lock(engine_mutex_);
-    engine_ = std::move(fresh);
+    engine_.swap(fresh);  // Frees nothing, so a fork at any point finds an engine that is alive.
   }
 
   [[nodiscard]] Summary summary() const {
@@ -53,9 +54,9 @@ class Evaluator::Impl {
   }
 
   Options options_;
-  mutable std::mutex engine_mutex_;
+  mutable ForkSafeMutex engine_mutex_;
   std::shared_ptr<const Engine> engine_;
-  std::mutex compile_mutex_;
+  ForkSafeMutex compile_mutex_;
   std::shared_ptr<const Engine> any_checkpoint_;
   std::atomic<std::uint64_t> compilations_{1};
 };

@@ -17,4 +17,6 @@ bool cuda_has_started() { return false; }
 
 std::vector<std::string> cuda_devices() { return {}; }
 
+void cuda_synchronize(int /*ordinal*/, void* /*stream*/) {}
+
 }  // namespace dagmill

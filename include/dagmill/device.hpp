@@ -35,6 +35,10 @@ std::string to_string(const Device& device);
 /// driver, and in a build without CUDA.
 std::vector<std::string> cuda_devices();
 
+/// Waits for the work that is queued on a `cudaStream_t` of a GPU, for callers that do not use CUDA
+/// themselves. Throws DeviceError if that work failed.
+void cuda_synchronize(int ordinal, void* stream = nullptr);
+
 /// The SIMD instruction sets that the CPU back end can use on this machine, the best first.
 std::vector<std::string> instruction_sets();
 

@@ -34,9 +34,13 @@ class SignalPoll {
 
 using Mask = std::optional<Vector<std::uint8_t>>;
 
-/// `stream` is the address of a CUDA stream.
+/// Python's libraries give a CUDA stream as an integer.
+inline void* to_stream(std::uintptr_t stream) {
+  return reinterpret_cast<void*>(stream);  // NOLINT(performance-no-int-to-ptr)
+}
+
 inline Call make_call(std::uintptr_t stream = 0, const Mask& active = {}) {
-  return {.stream = reinterpret_cast<void*>(stream),  // NOLINT(performance-no-int-to-ptr)
+  return {.stream = to_stream(stream),
           .active = active ? as_span(*active) : std::span<const std::uint8_t>(),
           .poll = SignalPoll()};
 }

@@ -68,7 +68,6 @@ void bind_architecture(nb::module_& module) {
           "Free-form strings, such as a name and a licence.")
       .def(
           "save", [](Self self, const Path& path) { save(self, path); }, "path"_a, WithoutGil(),
-          nb::sig("def save(self, path: str | os.PathLike[str]) -> None"),
           "Writes JSON if the name ends in .json, and the binary format if in .dagmill.")
       .def("__repr__",
            [](Self self) {
@@ -141,8 +140,10 @@ void bind_loading(nb::module_& module) {
 void bind_generators(nb::module_& module) {
   using std::size_t;
   using std::uint64_t;
-  module.def("workload_names",
-             [] { return std::vector(workload_names().begin(), workload_names().end()); });
+  module.def(
+      "workload_names",
+      [] { return std::vector(workload_names().begin(), workload_names().end()); },
+      "The names that `generate` takes.");
   module.def("generate", generate, "name"_a, "seed"_a, WithoutGil());
   module.def(
       "random_dag",

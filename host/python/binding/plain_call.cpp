@@ -1,6 +1,7 @@
 #include "host/python/binding/plain_call.hpp"
 
 #include <functional>
+#include <type_traits>
 
 #include "host/python/binding/call.hpp"
 
@@ -69,7 +70,11 @@ nb::object PlainCall::attempt(nb::handle rows, nb::handle out) const {
 template <typename T>
 nb::object PlainCall::attempt_as(nb::handle rows, nb::handle out) const {
   const Buffer<const T> inputs(rows);
-  if (!inputs.holds_rows_of(input_count_)) return nb::none();
+  if (!inputs.holds_rows_of(input_count_)) {
+    using Other = std::conditional_t<std::is_same_v<T, float>, double, float>;
+    if (!Buffer<const Other>(rows).holds_rows_of(input_count_)) return nb::none();
+    return attempt_as<T>(rows.attr("astype")(dtype_), out);
+  }
 
   nb::object result = nb::borrow(out);
   if (out.is_none()) {

@@ -5,8 +5,8 @@
 
 namespace dagmill::python {
 
-/// The commonest call, in a microsecond: a contiguous NumPy row or matrix that already has the
-/// evaluator's precision and width. The general path converts all else, and explains what is wrong.
+/// The commonest call, in a microsecond: a contiguous NumPy row or matrix of float32 or float64,
+/// as wide as the inputs. The general path converts all else, and explains what is wrong.
 class PlainCall {
  public:
   /// `evaluator` outlives this.

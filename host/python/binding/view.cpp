@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "dagmill/device.hpp"
+#include "host/python/binding/call.hpp"
+
 namespace dagmill::python {
 namespace {
 
@@ -17,6 +20,10 @@ Memory memory_of(const nb::ndarray<nb::ro>& array) {
     default:
       throw InputError("an array is on a device that is neither the host nor a CUDA GPU");
   }
+}
+
+void wait(const View& view, std::uintptr_t stream) {
+  if (!view.memory().is_host()) cuda_synchronize(view.memory().cuda_ordinal, to_stream(stream));
 }
 
 }  // namespace
@@ -74,12 +81,7 @@ void bind_view(nb::module_& module) {
       .def_prop_ro("has_row_layout", &View::has_row_layout)
       .def_prop_ro("has_output_layout", &View::has_output_layout)
       .def("overlaps", &View::overlaps, "other"_a)
-      .def(
-          "wait",
-          [](const View& view, std::uintptr_t /*stream*/) {
-            if (!view.memory().is_host()) throw DeviceError("JAX's arrays must be on the host");
-          },
-          "stream"_a);
+      .def("wait", wait, "stream"_a, WithoutGil(), "Returns once a stream has finished with it.");
 }
 
 }  // namespace dagmill::python

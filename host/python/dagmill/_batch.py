@@ -109,7 +109,7 @@ class Batch:
     def evaluate(self, write: Callable[[_core.View], None]) -> Array:
         """Calls `write` with a view of the outputs, and returns them as the caller expects."""
         library, count = self.library, self._signature.output_count
-        stack_shape = (self._rows.shape[-2], count)
+        stack_shape: Shape = (self._rows.shape[-2], count)
         shape = (*self.input_shape[:-1], count)
         if self.members is not None:
             stack_shape = (self.members, *stack_shape)
@@ -143,7 +143,7 @@ class Batch:
                 f"out is {dtype} of shape {list(out.shape)}, "
                 f"but the result is {self.dtype} of shape {list(shape)}"
             )
-        if shape == stack_shape:
+        if shape == stack_shape and library.can_view(out):
             view = library.view(out)
             read = (self.inputs, self.checkpoints or self.inputs)
             if view.has_output_layout and not any(map(view.overlaps, read)):

@@ -54,7 +54,7 @@ class Library:
             array = source.to_numpy(array)
             _check_real(array.dtype)
             array = np.asarray(array, dtype=dtype)
-            array = self._from_numpy(array if array.flags.aligned else array.copy())
+            array = self._from_numpy(array if self.can_view(array) else array.copy())
         return self._cast(array, dtype)
 
     def _from_numpy(self, array: npt.NDArray[Any]) -> Array:
@@ -73,6 +73,10 @@ class Library:
     def join(self, parts: list[Array]) -> Array:
         """Concatenates along the last axis."""
         return np.concatenate(parts, axis=-1)
+
+    def can_view(self, array: Array) -> bool:
+        """DLPack counts strides in elements, which cannot describe a field of packed records."""
+        return not isinstance(array, np.ndarray) or array.flags.aligned
 
     def view(self, array: Array) -> _core.View:
         """Borrows a matrix or a stack, for work that is queued on `stream`."""

@@ -62,6 +62,11 @@ std::vector<std::string> cuda_devices() {
   return names;
 }
 
+void cuda_synchronize(int ordinal, void* stream) {
+  const cuda::CurrentGpu current(ordinal);
+  cuda::check(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)), "running a model");
+}
+
 namespace cuda {
 
 void check(cudaError_t status, const char* action) {

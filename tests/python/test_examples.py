@@ -1,0 +1,48 @@
+"""The examples run, and do what they say. So does the code in the manual."""
+
+import re
+
+import pytest
+
+
+@pytest.fixture
+def example(run_python, root):
+    def run(name, *arguments):
+        source = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+        return run_python(source, root / "examples" / name, *arguments)
+
+    return run
+
+
+def figure(pattern, output):
+    return float(re.search(pattern.replace("#", r"([-+.e\d]+)"), output)[1])
+
+
+def test_evolve_digits(example):
+    pytest.importorskip("neat"), pytest.importorskip("sklearn")
+    output = example("evolve_digits.py", "--generations", 8)
+    assert figure("generation 8: least loss #", output) < figure("least loss #", output) - 0.05
+    assert figure("accuracy #", output) > 0.2  # Chance gives 0.1.
+
+
+def test_balance_pole(example):
+    assert figure("lasts # of 500 steps", example("balance_pole.py")) > 450
+
+
+def test_prune_and_run(example):
+    for library in ["torch", "onnxscript", "sklearn"]:
+        pytest.importorskip(library)
+    output = example("prune_and_run.py")
+    assert figure("evaluates # of", output) <= 0.101 * figure("of # edges", output)
+    assert figure("from PyTorch #", output) < 1e-4
+    assert figure("unseen digits #", output) > 0.9
+
+
+@pytest.mark.parametrize("page", ["python.md", "populations.md"])
+def test_manual(run_python, root, tmp_path, page):
+    for library in ["dask", "neat", "scipy", "torch"]:
+        pytest.importorskip(library)
+    blocks = re.findall(r"```python\n(.*?)```", (root / "docs" / page).read_text(), re.DOTALL)
+    assert blocks
+    (tmp_path / "examples").symlink_to(root / "examples")
+    run_python("\n".join(blocks), cwd=tmp_path)
