@@ -5,7 +5,7 @@ add_library(conformance_suite OBJECT backend.cpp calls_test.cpp members_test.cpp
 dagmill_configure_tests(conformance_suite)
 
 if(DAGMILL_SANITIZE)
-  # Only the parts that compute, which halves the build.
+  # Only the parts that compute, to keep the build short.
   set(library graph reference generate compile cpu_kernels runtime)
   list(TRANSFORM library PREPEND dagmill_)
 else()
@@ -22,6 +22,8 @@ elseif(NOT TARGET cuda_on_cpu AND DAGMILL_SANITIZE)
 else()
   dagmill_add_tests(conformance no_device_memory.cpp LINK conformance_suite dagmill)
 endif()
+
+dagmill_add_tests(scale scale_test.cpp)
 
 if(NOT TARGET cuda_on_cpu)
   return()
