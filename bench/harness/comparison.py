@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import dagmill
-from harness import report
-from harness.budgets import Budgets
+from harness import budgets, gradients, report
+from harness.bench import Bench
 from harness.contest import CONTENDERS, Contest, load
 from harness.native import run_suite
 from harness.peers.tiled import mkl_code_path
@@ -141,7 +141,7 @@ class Comparison:
                 )
 
     def budgets(self) -> None:
-        budgets = Budgets(
+        bench = Bench(
             self._options.build,
             self._scratch,
             self._threads,
@@ -150,10 +150,10 @@ class Comparison:
             self._population,
             self._quick,
         )
-        for part in budgets.parts():
+        for part in (*budgets.GROUPS, *gradients.GROUPS):
             if re.search(self._options.budgets, part.__name__):
                 with self._guarded(part.__name__):
-                    for figure in part():
+                    for figure in part(bench):
                         self.figures.setdefault("budgets", []).append(dataclasses.asdict(figure))
 
     def run(self, part: str) -> None:

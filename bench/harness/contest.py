@@ -66,8 +66,10 @@ class Contest:
         workload = self.workload
         x = aligned(workload.rows(rows))
         y = aligned(np.full(workload.output_shape(rows), np.nan, np.float32))
+        work = {"peer": workload.edges * rows}
 
         def check(got: Any) -> None:
+            work["peer"] = getattr(got, "edges_evaluated", work["peer"])
             try:
                 workload.check(got, rows)
             finally:
@@ -88,5 +90,6 @@ class Contest:
             "edges": workload.edges,
             "contenders": records,
             "fastest_peer": fastest,
+            "peer_evaluated": fastest and work["peer"] / records[fastest]["seconds"],
             "ratio": ours / records[fastest]["rate"] if ours and fastest else None,
         }

@@ -94,6 +94,8 @@ def _by_batch(title: str, results: list[Result]) -> Iterator[str]:
 def _budget_row(figure: dict[str, Any]) -> list[str]:
     def show(value: float) -> str:
         unit = figure["unit"]
+        if unit == "edges/s":
+            return f"{si(value)} {unit}"
         return f"{digits(value)}x" if unit == "x" else si(value, unit) if value else "0"
 
     value, most, least = figure["value"], figure["at_most"], figure["at_least"]
@@ -120,10 +122,11 @@ def _sections(figures: dict[str, Any]) -> Iterator[str]:
         rows = ([f"{100 * result['density']:g}%", *summary(result)] for result in results)
         yield markdown(["Density", *_SUMMARY], rows)
     if results := figures.get("challenge"):
-        yield "## Graph Challenge\n\nThe official rate counts every edge for every row.\n"
+        yield "## Graph Challenge\n\nThe first rates are official: every edge for every row."
+        yield "The last count only the multiply-adds that were done.\n"
         yield markdown(
-            ["Network", "Rows", *_SUMMARY, "Really evaluated by dagmill"],
-            ([r["spec"], f"{r['rows']:,}", *summary(r), si(r.get("evaluated"))] for r in results),
+            ["Network", "Rows", *_SUMMARY, "Evaluated by dagmill", "By the peer"],
+            ([r["spec"], f"{r['rows']:,}", *summary(r), si(r.get("evaluated")), si(r.get("peer_evaluated"))] for r in results),
         )
     if results := figures.get("budgets"):
         yield "## Budgets\n"

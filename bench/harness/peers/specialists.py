@@ -61,8 +61,8 @@ def neat_python(workload: Workload, threads: int) -> Contender | None:
 class _SparseRows:
     """The answer stays sparse, as the Graph Challenge allows. Only checked rows are made dense."""
 
-    def __init__(self, matrix: Any) -> None:
-        self._matrix, self.shape = matrix, matrix.shape
+    def __init__(self, matrix: Any, edges_evaluated: float) -> None:
+        self._matrix, self.shape, self.edges_evaluated = matrix, matrix.shape, edges_evaluated
 
     def __getitem__(self, index: tuple[Any, slice, slice]) -> Any:
         return self._matrix[index[1], :].new().to_dense(0)
@@ -79,13 +79,15 @@ def suite_sparse(workload: Workload, threads: int) -> Contender | None:
     ]
 
     def infer(y: Any) -> _SparseRows:
+        edges = 0
         for weights, bias in layers:
+            edges += y.nvals * weights.nvals / weights.nrows  # Every source feeds as many nodes.
             y = y.mxm(weights).new()
             y << y.select(">", -bias)
             y << y.apply(graphblas.binary.plus, right=bias)
             y << y.apply(graphblas.binary.min, right=np.float32(CAP))
         y.wait()
-        return _SparseRows(y)
+        return _SparseRows(y, edges)
 
     def settings(x: Floats, _: Floats) -> Settings:
         images = graphblas.io.from_scipy_sparse(sparse.csr_array(x))
