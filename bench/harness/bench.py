@@ -1,28 +1,17 @@
 """What the budgets are measured with."""
 
-import math
-import time
-import re
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import io as scipy_io
 
-import dagmill
-from harness.contest import Contest, load
 from harness.native import run_suite
-from harness.peers import networks, specialists, tensors
-from harness.timing import Effort, Run, sample, tune, wait_until_idle
-from harness.graph import Floats
-from harness.peers.host import use_threads
-from harness.peers import training
+from harness.timing import Effort, Run, sample, wait_until_idle
 from harness.workload import Workload
 
 # A child's peak memory starts at its parent's, so a bare interpreter starts the command.
@@ -90,4 +79,3 @@ class Bench:
     def run_command(self, workload: Workload, *words: object) -> tuple[float, float]:
         model = (workload.model_file, "--checkpoint", workload.checkpoint_file)
         return self.command("run", *model, "--device", "cpu", *words)
-

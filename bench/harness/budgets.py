@@ -1,13 +1,7 @@
 """The rest of the path, through C++, the command line and Python, against its budgets."""
 
-import math
-import time
 import re
-import statistics
-import subprocess
-import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,16 +10,10 @@ import numpy as np
 from scipy import io as scipy_io
 
 import dagmill
-from harness.contest import Contest, load
-from harness.native import run_suite
-from harness.peers import networks, specialists, tensors
-from harness.timing import Effort, Run, sample, tune, wait_until_idle
-from harness.graph import Floats
-from harness.peers.host import use_threads
-from harness.peers import training
-from harness.workload import Workload
-
 from harness.bench import Bench, Figure
+from harness.contest import Contest, load
+from harness.peers import networks, specialists, tensors
+
 # The time or the memory for each edge, at ten times the size, that still counts as linear.
 _LINEAR = 1.5
 
@@ -47,6 +35,7 @@ def compiling(bench: Bench) -> Iterator[Figure]:
     workload = bench.open_workload("scattered")
     rate = workload.edges / bench.python(load(workload, bench.threads).to)
     yield Figure("Compile scattered", "Python", rate, "edges/s", at_least=5e6)
+
 
 def _model_files(bench: Bench, scale: int) -> Iterator[tuple[str, Path, int]]:
     """Each format, a file of it, and that file's edges."""
@@ -84,6 +73,7 @@ def _model_files(bench: Bench, scale: int) -> Iterator[tuple[str, Path, int]]:
     np.savetxt(folder / "wann.out", weights, "%.4g", ",")
     yield "WANN", folder / "wann.out", int(np.count_nonzero(weights[:, :-1]))
 
+
 def loading(bench: Bench) -> Iterator[Figure]:
     first_rates: dict[str, float] = {}
     for scale in (1, 10):
@@ -106,9 +96,8 @@ def loading(bench: Bench) -> Iterator[Figure]:
                 yield Figure(what, "Python", growth, "x", _LINEAR)
                 has_budget = name == "binary" or name.endswith("layers")
                 what = f"{name}: peak memory of load and compile"
-                yield Figure(
-                    what, "command", peak / edges, "B/edge", 40 if has_budget else None
-                )
+                yield Figure(what, "command", peak / edges, "B/edge", 40 if has_budget else None)
+
 
 def swapping(bench: Bench) -> Iterator[Figure]:
     for spec in ("tiny", "pruned90", "scattered", "scattered:layers=240"):
@@ -117,6 +106,7 @@ def swapping(bench: Bench) -> Iterator[Figure]:
         model = load(bench.open_workload(spec), bench.threads)
         halved = model.theta / 2
         yield Figure(what, "Python", bench.python(partial(model.set_checkpoint, halved)), "s")
+
 
 def one_row(bench: Bench) -> Iterator[Figure]:
     native = bench.native("tiny", "cpu/1")
@@ -129,6 +119,7 @@ def one_row(bench: Bench) -> Iterator[Figure]:
     contest = Contest(bench.open_workload("pruned90"), bench.threads, ["dagmill", "ONNX Runtime"])
     what = "One row through pruned90: speed over ONNX Runtime's"
     yield Figure(what, "Python", contest.run(1, bench.effort)["ratio"], "x", at_least=1)
+
 
 def evolving(bench: Bench) -> Iterator[Figure]:
     workload = bench.open_workload(bench.population)
@@ -150,12 +141,11 @@ def evolving(bench: Bench) -> Iterator[Figure]:
 
     x = workload.rows(workload.cpu_rows)
     what = f"A whole generation on {len(x):,} rows, the build included"
-    yield Figure(
-        what, "Python", bench.python(lambda: dagmill.from_neat(genomes, config)(x)), "s"
-    )
+    yield Figure(what, "Python", bench.python(lambda: dagmill.from_neat(genomes, config)(x)), "s")
     result = Contest(workload, 1, ["dagmill", "Numba"]).run(len(x), bench.effort)
     what = "The population on one core: speed over Numba's"
     yield Figure(what, "Python", result["ratio"], "x", at_least=10)
+
 
 def row_files(bench: Bench) -> Iterator[Figure]:
     workload = bench.open_workload("dense")
@@ -188,6 +178,7 @@ def row_files(bench: Bench) -> Iterator[Figure]:
         seconds, _ = bench.run_command(workload, table, "-o", result, "--threads", 1)
         rate = (size + result.stat().st_size) / seconds
         yield Figure(f"run on {what}, in and out", "command", rate, "B/s")
+
 
 def float64(bench: Bench) -> Iterator[Figure]:
     for spec in ("scattered", "irregular", "dense"):

@@ -15,9 +15,10 @@ from harness.workload import Workload, label
 
 
 def load(workload: Workload, threads: int, **options: Any) -> Any:
-    files = (workload.model_file, workload.checkpoint_file)
-    paths = (workload.population_file, None) if workload.kind == "population" else files
-    return dagmill.load(*paths, "cpu", threads=threads, **{"precision": "float32"} | options)
+    options = {"device": "cpu", "precision": "float32", "threads": threads, **options}
+    if workload.kind == "population":
+        return dagmill.load(workload.population_file, **options)
+    return dagmill.load(workload.model_file, workload.checkpoint_file, **options)
 
 
 def _ours(workload: Workload, threads: int, instruction_set: str = "") -> Contender | None:

@@ -2,30 +2,21 @@
 
 import math
 import time
-import re
-import statistics
-import subprocess
-import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import io as scipy_io
-
-import dagmill
-from harness.contest import Contest, load
-from harness.native import run_suite
-from harness.peers import networks, specialists, tensors
-from harness.timing import Effort, Run, sample, tune, wait_until_idle
-from harness.graph import Floats
-from harness.peers.host import use_threads
-from harness.peers import training
-from harness.workload import Workload
 
 from harness.bench import Bench, Figure
+from harness.contest import load
+from harness.graph import Floats
+from harness.peers import training
+from harness.peers.host import use_threads
+from harness.timing import tune, wait_until_idle
+from harness.workload import Workload
+
 
 def _check_gradient(model: Any, x: Floats, dy: Floats) -> None:
     """Against central differences of the reference, in the gradient's own direction."""
@@ -52,11 +43,13 @@ def gradients(bench: Bench) -> Iterator[Figure]:
         what = f"Gradient of {spec} on {len(x):,} rows: time over the forward pass"
         yield Figure(what, "Python", both / forward, "x", 5)
 
+
 def training_steps(bench: Bench) -> Iterator[Figure]:
     for spec in ("pruned98", "irregular"):
         workload = bench.open_workload(spec)
         for batch in (64, 1024):
             yield from _training_step(bench, workload, batch, steps=2 if bench.quick else 8)
+
 
 def _training_step(bench: Bench, workload: Workload, batch: int, steps: int) -> Iterator[Figure]:
     assert workload.graph

@@ -126,7 +126,16 @@ def _sections(figures: dict[str, Any]) -> Iterator[str]:
         yield "The last count only the multiply-adds that were done.\n"
         yield markdown(
             ["Network", "Rows", *_SUMMARY, "Evaluated by dagmill", "By the peer"],
-            ([r["spec"], f"{r['rows']:,}", *summary(r), si(r.get("evaluated")), si(r.get("peer_evaluated"))] for r in results),
+            (
+                [
+                    r["spec"],
+                    f"{r['rows']:,}",
+                    *summary(r),
+                    si(r.get("evaluated")),
+                    si(r.get("peer_evaluated")),
+                ]
+                for r in results
+            ),
         )
     if results := figures.get("budgets"):
         yield "## Budgets\n"

@@ -96,8 +96,9 @@ class Peers:
     def _dense(self) -> Settings:
         graph = self._workload.graph
         for chunk in self._chunks():
-            for name, forward in self._forms.items():
-                yield f"{name}, {chunk} rows", partial(self._capture, lambda f=forward: f, chunk)
+            for name in self._forms:
+                make = partial(self._forms.__getitem__, name)
+                yield f"{name}, {chunk} rows", partial(self._capture, make, chunk)
             if graph and not graph.layers and not self._compiled:
                 yield from self._by_waves("dense waves", dense_product, chunk)
 

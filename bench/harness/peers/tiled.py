@@ -176,7 +176,7 @@ def numba_loops(workload: Workload, threads: int) -> Contender | None:
 def _mkl(name: str, letters: str) -> Any:
     """A function of MKL, whose arguments are ints, longs, floats and pointers."""
     library = Path(sys.prefix, "lib", "libmkl_rt.so.2")
-    types = {"i": c_int, "l": c_int64, "f": c_float, "p": c_void_p}
+    types: dict[str, Any] = {"i": c_int, "l": c_int64, "f": c_float, "p": c_void_p}
     function = ctypes.CDLL(library if library.exists() else library.name)[name]
     function.argtypes, function.restype = [types[letter] for letter in letters], c_int
     return function

@@ -16,7 +16,9 @@ from harness.timing import Run, Settings
 class _Wave:
     """Maps [values, rows] to [nodes, rows]."""
 
-    def __init__(self, matrix: sparse.csr_array, bias: Floats, relu: NDArray[np.bool_], masked: bool) -> None:
+    def __init__(
+        self, matrix: sparse.csr_array, bias: Floats, relu: NDArray[np.bool_], masked: bool
+    ) -> None:
         self._mask = torch.from_numpy((matrix != 0).toarray()).float() if masked else None
         if masked:
             self._weights = torch.from_numpy(matrix.toarray())
@@ -25,7 +27,9 @@ class _Wave:
             self._weights = torch.sparse_csr_tensor(*parts, matrix.shape)
         self._weights.requires_grad_()
         self._bias = torch.tensor(bias[:, None], requires_grad=True)
-        self._floor = None if relu.all() else torch.tensor(np.where(relu, 0, -np.inf)[:, None]).float()
+        self._floor = (
+            None if relu.all() else torch.tensor(np.where(relu, 0, -np.inf)[:, None]).float()
+        )
 
     def __call__(self, values: Tensor) -> Tensor:
         addmm = torch.sparse.addmm if self._mask is None else torch.addmm
