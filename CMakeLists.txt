@@ -35,6 +35,7 @@ if(DAGMILL_CUDA)
   add_subdirectory(kernels/cuda)
 endif()
 add_subdirectory(host/runtime)
+add_subdirectory(host/train)
 add_subdirectory(host/io/models)
 add_subdirectory(host/draw)
 

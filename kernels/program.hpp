@@ -22,10 +22,12 @@
 /// How a node combines its sources v[i], with weights w[i]; `sum` stands apart in every kernel.
 ///
 ///     dot                        bias + v[0] * v[1] + v[2] * v[3] + ...
+///     chain                      the same, but a pair that starts with 0 adds 0, even beside a NaN
+///     gate                       0 where v[1] equals w[0] or w[1], and else v[0]: a clamp, backwards
 ///     product, max, min, maxabs  of the terms w[i] * v[i]
 ///     divide ... select          of v[0], v[1] and v[2], without weights
 #define DAGMILL_OPS_BESIDE_SUM(X) \
-  X(dot) X(product) X(max) X(min) X(maxabs) X(divide) X(power) X(less) X(equal) X(select)
+  X(dot) X(chain) X(gate) X(product) X(max) X(min) X(maxabs) X(divide) X(power) X(less) X(equal) X(select)
 
 namespace dagmill {
 
@@ -34,6 +36,9 @@ enum class Op : std::uint8_t {
 #define DAGMILL_ENUMERATOR(name) name,
   DAGMILL_OPS_BESIDE_SUM(DAGMILL_ENUMERATOR)
 #undef DAGMILL_ENUMERATOR
+  /// An activation, backwards: v[0] times its slope where it took v[1] to v[2]. The kind names the
+  /// activation, and there is no epilogue.
+  slope,
 };
 
 /// The most terms of one node. Longer reductions become trees.

@@ -13,6 +13,11 @@ struct LoweredModel {
   /// every node is an output.
   ScalarGraph uniforms;
   std::uint32_t parameter_count = 0;  ///< The length of θ.
+
+  /// What `rows` calls an input or a node of `uniforms`.
+  [[nodiscard]] Ref as_parameter(Ref uniform) const {
+    return Ref::parameter((uniform.kind() == Ref::Kind::value ? parameter_count : 0) + uniform.index());
+  }
 };
 
 /// Turns vector nodes and expressions into scalar nodes, keeping shared lists shared.

@@ -59,6 +59,11 @@ struct ScalarGraph {
   [[nodiscard]] RefSpan refs(RefList list) const { return {list, pool}; }
 };
 
+inline Ref add_constant(ScalarGraph& graph, double number) {
+  graph.constants.push_back(number);
+  return {Ref::Kind::constant, static_cast<std::uint32_t>(graph.constants.size() - 1)};
+}
+
 /// Stores lists in a pool so that equal ones are the same RefList. Later passes find shared
 /// sources and shared weights by comparing RefLists alone.
 class ListInterner {

@@ -16,4 +16,5 @@
 #include "dagmill/reference.hpp"
 #include "dagmill/rows.hpp"
 #include "dagmill/sparse.hpp"
+#include "dagmill/training.hpp"
 #include "dagmill/verify.hpp"

@@ -32,6 +32,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "kernels/cpu/transpose.inc"
 #include "kernels/cpu/tile.inc"
 #include "kernels/cpu/sums.inc"
+#include "kernels/cpu/backward.inc"
 // clang-format on
 
 template <typename T, std::size_t kRows>
@@ -50,6 +51,9 @@ void run_program(const Job<T>& job, Tile<T, kRows> tile) {
           run_sums<true>(context, kind.width, groups);
         }
         break;
+      case Op::slope:
+        run_slopes(context, kind.activation, groups);
+        continue;
 #define DAGMILL_CASE(name)             \
   case Op::name:                       \
     run_op<Op::name>(context, groups); \
@@ -82,7 +86,7 @@ void run_tiles(const Job<T>& job, MatrixView<const T> inputs, MatrixView<T> outp
 
 template <typename T>
 constexpr Kernels<T> kKernels = {&run_tiles<T, 1>, &run_tiles<T, kNarrowTileBytes / sizeof(T)>,
-                                 &run_tiles<T, kWideTileBytes / sizeof(T)>};
+                                 &run_tiles<T, kWideTileBytes / sizeof(T)>, &add_patches<T>};
 
 constexpr InstructionSet named(const char* name) {
   return {name, kKernels<float>, kKernels<double>};

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "dagmill/matrix.hpp"
+#include "kernels/patches.hpp"
 #include "kernels/program.hpp"
 
 namespace dagmill::cpu {
@@ -24,6 +25,10 @@ struct Kernels {
   Kernel<T> single_row;  ///< A slot is one value, and lanes go across nodes where they can.
   Kernel<T> narrow;
   Kernel<T> wide;
+  /// Adds the products of the first `rows` rows of a finished tile to `sums`. It may read a cache
+  /// line past the last slot. Its order of addition follows the width of the vectors.
+  void (*add_patches)(const PatchView& patches, const T* values, std::size_t tile_rows,
+                      std::size_t rows, T* sums);
 };
 
 /// The kernels as compiled for one instruction set. All of them give the same bits.

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "dagmill/model.hpp"
+#include "host/compile/program.hpp"
+#include "host/compile/seeds.hpp"
+#include "kernels/optimizer.hpp"
+#include "kernels/patches.hpp"
+
+namespace dagmill {
+
+/// A program of one row, from some numbers of the state to a range of it.
+struct StatePass {
+  Program program;
+  std::vector<std::uint32_t> inputs;
+  std::uint32_t first_output = 0;
+};
+
+/// Forward and backward, compiled for any device. It works on one array, the state:
+///
+///     parameters | uniforms | their gradients, in the same order | loss | constants
+///
+/// Only what is trained and reaches an output is there, so a step costs what the kept edges cost,
+/// however long θ is. A batch goes through these, in order:
+struct GradientProgram {
+  std::optional<StatePass> compute_uniforms;
+  std::vector<std::uint32_t> weights;  ///< Where in the state each weight of `rows` is.
+  /// Its inputs are the model's and then the objective's. Its outputs are the inputs' gradients, if
+  /// they are wanted, and every operand of a patch is still in its slot at the end.
+  Program rows;
+  std::vector<std::uint32_t> patch_starts;
+  std::vector<std::uint32_t> patch_operands;
+  std::uint32_t dense_patch_count = 0;
+  /// The patches' sums that make each gradient, and then the loss.
+  std::vector<std::uint32_t> share_starts;
+  std::vector<std::uint32_t> shares;
+  /// Adds what the uniforms' gradients pass on to those of the parameters.
+  std::optional<StatePass> reverse_uniforms;
+
+  std::vector<std::uint32_t> parameters;  ///< The element of θ that each is.
+  std::uint32_t first_gradient = 0;
+  std::vector<double> constants;
+  /// By element of θ. The program has the values of the others built in.
+  std::vector<bool> trainable;
+
+  [[nodiscard]] std::size_t loss_index() const { return 2 * std::size_t{first_gradient}; }
+  [[nodiscard]] std::size_t sum_count() const { return (patch_starts.size() - 1) * kPatchSums; }
+  [[nodiscard]] PatchView patches() const {
+    return {patch_starts.data(), patch_operands.data(),
+            static_cast<std::uint32_t>(patch_starts.size() - 1), dense_patch_count};
+  }
+  /// With the constants in place, and zeros before them.
+  template <typename T>
+  [[nodiscard]] std::vector<T> empty_state() const {
+    std::vector<T> state(loss_index() + 1);
+    state.insert(state.end(), constants.begin(), constants.end());
+    return state;
+  }
+  /// The values of `parameters` in θ.
+  [[nodiscard]] std::vector<double> select(std::span<const double> theta) const;
+};
+
+/// `frozen` has an entry for each parameter tensor, or none. `options` is complete.
+GradientProgram compile_gradient(const Model& model, const Objective& objective,
+                                 const std::vector<bool>& frozen, const Options& options);
+
+}  // namespace dagmill

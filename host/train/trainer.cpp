@@ -1,0 +1,238 @@
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <numeric>
+
+#include "dagmill/training.hpp"
+#include "host/generate/draft.hpp"
+#include "host/graph/message.hpp"
+#include "host/train/learner.hpp"
+#include "kernels/loss.hpp"
+
+namespace dagmill {
+namespace {
+
+// A report waits for the device, so reports are kept this far apart.
+constexpr std::chrono::milliseconds kReportInterval{100};
+
+bool matches(std::string_view pattern, std::string_view name) {
+  std::size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return pattern == name;
+  if (!name.starts_with(pattern.substr(0, star))) return false;
+  name.remove_prefix(star);
+  pattern.remove_prefix(star + 1);
+  while ((star = pattern.find('*')) != std::string_view::npos) {
+    const std::size_t found = name.find(pattern.substr(0, star));
+    if (found == std::string_view::npos) return false;
+    name.remove_prefix(found + star);
+    pattern.remove_prefix(star + 1);
+  }
+  return name.ends_with(pattern);
+}
+
+std::vector<bool> find_frozen(std::span<const Parameter> parameters, std::span<const std::string> patterns) {
+  std::vector<bool> frozen(parameters.size());
+  for (const std::string& pattern : patterns) {
+    bool found = false;
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+      if (matches(pattern, parameters[i].name)) frozen[i] = found = true;
+    }
+    if (found) continue;
+    constexpr std::size_t kListed = 8;
+    std::string names;
+    for (const Parameter& parameter : parameters.first(std::min(kListed, parameters.size())))
+      names += concat(names.empty() ? "'" : ", '", parameter.name, "'");
+    refuse("cannot freeze '", pattern, "': no parameter has that name; the model has ",
+           names.empty() ? "none" : names, parameters.size() > kListed ? " and more" : "");
+  }
+  return frozen;
+}
+
+void check(const FitOptions& options, const Model& model) {
+  if (options.loss == Loss::accuracy) refuse("accuracy has no gradient; train on cross_entropy instead");
+  if (options.loss == Loss::cross_entropy && model.output_count() < 2)
+    refuse("the loss 'cross_entropy' needs an output for each class, so at least two, but the model has ", model.output_count());
+  if (options.batch_size == 0) refuse("the batch size is 0, but must be at least 1");
+  for (const auto& [name, value] : {std::pair{"the learning rate", options.learning_rate}, {"epsilon", options.epsilon}}) {
+    if (!std::isfinite(value) || value <= 0) refuse(name, " is ", value, ", but must be a positive number");
+  }
+  for (const auto& [name, value] : {std::pair{"the momentum", options.momentum}, {"beta2", options.beta2}}) {
+    if (std::isnan(value) || value < 0 || value >= 1) refuse(name, " is ", value, ", but must be at least 0 and below 1");
+  }
+}
+
+// `count` is this step's number, from 1.
+Step make_step(const FitOptions& options, std::size_t count) {
+  Step step{options.optimizer == Optimizer::adam, options.learning_rate, options.momentum, options.beta2, options.epsilon};
+  if (step.adam) {
+    const double correction = std::sqrt(1 - std::pow(options.beta2, count));
+    step.rate *= correction / (1 - std::pow(options.momentum, count));
+    step.epsilon *= correction;
+  }
+  return step;
+}
+
+template <typename Row>
+Fitted fit_rows(const Model& model, MatrixView<const Row> inputs, MatrixView<const Row> targets,
+                const FitOptions& fit_options, const Options& options, const Call& call) {
+  Trainer trainer(model, fit_options, options);
+  std::vector<double> losses;
+  while (losses.size() < fit_options.epochs) losses.push_back(trainer.run_epoch(inputs, targets, call));
+  return {trainer.model(), std::move(losses)};
+}
+
+}  // namespace
+
+class Trainer::Impl {
+ public:
+  Impl(const Model& model, FitOptions fit_options, Options options)
+      : fit_(std::move(fit_options)),
+        options_(learning_options(model, std::move(options))),
+        start_(model.has_checkpoint() ? model : Model(model.architecture(), initial_checkpoint(model.architecture(), fit_.seed))),
+        frozen_(find_frozen(model.architecture().parameters(), fit_.freeze)),
+        objective_{.loss = fit_.loss, .by_index = fit_.loss == Loss::cross_entropy} {
+    check(fit_, model);
+    program_ = compile_gradient(start_, objective_, frozen_, options_);
+    if (program_.parameters.empty()) {
+      refuse("there is nothing to train: ", start_.theta().empty() ? "the model has no parameters"
+             : "each parameter is fixed, frozen, a zero that is kept, or reaches no output");
+    }
+    parameters_ = program_.select(start_.theta());
+  }
+
+  template <typename Row>
+  double run_epoch(MatrixView<const Row> inputs, MatrixView<const Row> targets, const Call& call) {
+    const bool by_index = fit_.loss != Loss::mse && targets.columns == 1;
+    check_rows("inputs", inputs, start_.input_count(), inputs);
+    check_rows("targets", targets, by_index ? 1 : start_.output_count(), inputs);
+    if (inputs.rows == 0) refuse("there are no rows to train on");
+    if (by_index && targets.memory.is_host()) check_class_indices(targets);
+    prepare(by_index, learning_device(options_, inputs.memory));
+
+    // Dropping the learner drops an epoch that does not finish.
+    std::unique_ptr<Learner> learner = std::move(learner_);
+    const double loss = take_steps(*learner, inputs, targets, call);
+    std::vector<double> parameters = learner->parameters();
+    if (!std::ranges::all_of(parameters, [](double value) { return std::isfinite(value); })) diverge("a parameter");
+    parameters_ = std::move(parameters);
+    learner_ = std::move(learner);
+    ++epoch_;
+    return loss;
+  }
+
+  [[nodiscard]] Model model() const {
+    if (epoch_ == 0) return start_;
+    std::vector<double> theta(start_.theta().begin(), start_.theta().end());
+    for (std::size_t i = 0; i < parameters_.size(); ++i) theta[program_.parameters[i]] = parameters_[i];
+    return {start_.architecture(), Checkpoint(std::move(theta), start_.checkpoint().metadata())};
+  }
+
+  [[nodiscard]] std::size_t trained_count() const { return parameters_.size(); }
+
+ private:
+  template <typename Row>
+  void check_class_indices(MatrixView<const Row> targets) const {
+    for (std::size_t row = 0; row < targets.rows; ++row) {
+      if (!is_class_index(targets.row(row)[0], start_.output_count()))
+        refuse("target ", row, " is ", targets.row(row)[0], ", but the classes are 0 to ", start_.output_count() - 1);
+    }
+  }
+
+  void prepare(bool by_index, Memory device) {
+    if (by_index != objective_.by_index) {
+      learner_.reset();
+      start_ = model();
+      program_ = compile_gradient(start_, {.loss = fit_.loss, .by_index = by_index}, frozen_, options_);
+      objective_.by_index = by_index;
+      parameters_ = program_.select(start_.theta());
+    }
+    if (learner_ && device == device_) return;
+    std::unique_ptr<Learner> learner = make_learner(program_, options_, device);
+    learner->set_parameters(parameters_);
+    learner_ = std::move(learner);
+    device_ = device;
+    steps_ = 0;
+  }
+
+  template <typename Row>
+  double take_steps(Learner& learner, MatrixView<const Row> inputs, MatrixView<const Row> targets, const Call& call) {
+    std::vector<std::size_t> order;
+    if (fit_.shuffle && fit_.batch_size < inputs.rows) {
+      order.resize(inputs.rows);
+      std::iota(order.begin(), order.end(), 0);
+      Random(Random(fit_.seed).next() + epoch_).shuffle(order);
+    }
+
+    FitProgress progress{.epoch = epoch_};
+    auto last_report = std::chrono::steady_clock::now();
+    while (progress.rows < inputs.rows) {
+      const std::size_t count = std::min(fit_.batch_size, inputs.rows - progress.rows);
+      const Step step = make_step(fit_, ++steps_);
+      Batch<Row> batch{.inputs = inputs, .objective = targets, .step = &step, .call = &call};
+      if (order.empty()) {
+        batch.inputs = inputs.slice(progress.rows, count);
+        batch.objective = targets.slice(progress.rows, count);
+      } else {
+        batch.order = std::span(order).subspan(progress.rows, count);
+      }
+      learner.run(batch);
+      progress.rows += count;
+
+      const auto now = std::chrono::steady_clock::now();
+      if (progress.rows < inputs.rows && now - last_report < kReportInterval) continue;
+      last_report = now;
+      progress.loss = learner.loss_sum(progress.rows == inputs.rows) / static_cast<double>(progress.rows);
+      if (!std::isfinite(progress.loss)) diverge("the loss");
+      if (fit_.progress) fit_.progress(progress);
+    }
+    return progress.loss;
+  }
+
+  [[noreturn]] void diverge(const char* what) const {
+    throw DivergenceError(concat(what, " became infinite or NaN in epoch ", epoch_ + 1,
+                                 "; lower the learning rate, or look for values in the inputs and targets that are huge or not finite"));
+  }
+
+  FitOptions fit_;
+  Options options_;
+  Model start_;
+  std::vector<bool> frozen_;
+  Objective objective_;
+  GradientProgram program_;
+
+  std::vector<double> parameters_;  // As of the last epoch that finished.
+  std::size_t epoch_ = 0;
+  std::unique_ptr<Learner> learner_;
+  Memory device_;
+  std::size_t steps_ = 0;  // That the learner has taken.
+};
+
+Trainer::Trainer(const Model& model, FitOptions fit_options, Options options)
+    : impl_(std::make_unique<Impl>(model, std::move(fit_options), std::move(options))) {}
+Trainer::Trainer(Trainer&&) noexcept = default;
+Trainer& Trainer::operator=(Trainer&&) noexcept = default;
+Trainer::~Trainer() = default;
+
+double Trainer::run_epoch(MatrixView<const float> inputs, MatrixView<const float> targets, const Call& call) {
+  return impl_->run_epoch(inputs, targets, call);
+}
+
+double Trainer::run_epoch(MatrixView<const double> inputs, MatrixView<const double> targets, const Call& call) {
+  return impl_->run_epoch(inputs, targets, call);
+}
+
+Model Trainer::model() const { return impl_->model(); }
+
+std::size_t Trainer::trained_count() const { return impl_->trained_count(); }
+
+Fitted fit(const Model& model, MatrixView<const float> inputs, MatrixView<const float> targets,
+           const FitOptions& fit_options, const Options& options, const Call& call) {
+  return fit_rows(model, inputs, targets, fit_options, options, call);
+}
+
+Fitted fit(const Model& model, MatrixView<const double> inputs, MatrixView<const double> targets,
+           const FitOptions& fit_options, const Options& options, const Call& call) {
+  return fit_rows(model, inputs, targets, fit_options, options, call);
+}
+
+}  // namespace dagmill
