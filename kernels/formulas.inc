@@ -160,8 +160,9 @@ DAGMILL_OP Real chain(Real gradient, Real factor, Real sum) {
 // The gradient for x, from that for y = activate(x).
 template <Activation kActivation, typename Real>
 DAGMILL_OP Real pull_back(Real gradient, Real x, Real y) {
-#define DAGMILL_BRANCH(name) \
-  if constexpr (kActivation == Activation::name) return chain(gradient, name##_slope(x, y), splat<Real>(0));
+#define DAGMILL_BRANCH(name)                     \
+  if constexpr (kActivation == Activation::name) \
+    return chain(gradient, name##_slope(x, y), splat<Real>(0));
   DAGMILL_ACTIVATIONS(DAGMILL_BRANCH)
 #undef DAGMILL_BRANCH
 }

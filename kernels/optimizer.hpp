@@ -11,7 +11,8 @@ namespace dagmill {
 
 /// For each gradient, the sums of the patches that add up to it.
 struct ShareView {
-  const std::uint32_t* starts;  ///< Where each gradient's entries start in `sums`, and then the end.
+  const std::uint32_t*
+      starts;  ///< Where each gradient's entries start in `sums`, and then the end.
   const std::uint32_t* sums;
 };
 
@@ -43,7 +44,8 @@ DAGMILL_PORTABLE void descend(const Step& step, T gradient, T& parameter, T& mea
   const auto as_t = [](double number) { return static_cast<T>(number); };
   mean = flushed(as_t(step.mean_decay) * mean + as_t(kAdam ? 1 - step.mean_decay : 1) * gradient);
   if constexpr (kAdam) {
-    square = flushed(as_t(step.square_decay) * square + as_t(1 - step.square_decay) * gradient * gradient);
+    square = flushed(as_t(step.square_decay) * square +
+                     as_t(1 - step.square_decay) * gradient * gradient);
     parameter -= as_t(step.rate) * mean / (std::sqrt(square) + as_t(step.epsilon));
   } else {
     parameter -= as_t(step.rate) * mean;

@@ -16,7 +16,8 @@ inline constexpr std::uint32_t kPatchSums = kPatchStrips * kStripSources;
 
 /// The slots that one use of a patch reads: the deltas, and then the sources.
 template <bool kDense>
-inline constexpr std::uint32_t kPatchOperands = kPatchStrips + (kDense ? kStripSources : kPatchSums);
+inline constexpr std::uint32_t kPatchOperands =
+    kPatchStrips + (kDense ? kStripSources : kPatchSums);
 
 /// Patch p gives sums [16 p, 16 p + 16), strip after strip. Shared weights, as at the positions of
 /// a convolution, make one patch with several uses.

@@ -33,12 +33,13 @@ may_include(host/reference host/graph)
 may_include(host/generate host/graph)
 may_include(host/compile host/graph kernels)
 may_include(host/runtime host/graph host/compile kernels)
+may_include(host/train host/graph host/generate host/compile host/runtime kernels)
 may_include(host/cli)
 may_include(host/python)
 
-# Only the runtime sees the compiler, and nothing sees the runtime or the reference from inside.
-check_includes(host "\"(host/compile|kernels)/" "^host/(compile|runtime)/")
-check_includes(host "\"host/runtime/" "^host/runtime/")
+# Only the runtime and training see the compiler and the runtime, and nothing sees the reference.
+check_includes(host "\"(host/compile|kernels)/" "^host/(compile|runtime|train)/")
+check_includes(host "\"host/runtime/" "^host/(runtime|train)/")
 check_includes(host "\"host/reference/" "^host/reference/")
 check_includes("host;kernels" "[<\"]hwy/" "^kernels/cpu/")
-check_includes("host;kernels" "<(cuda|thrust)" "^(kernels/cuda/|host/runtime/cuda)")
+check_includes("host;kernels" "<(cuda|thrust)" "^(kernels/cuda/|host/(runtime|train)/cuda)")

@@ -9,6 +9,7 @@ add_library(dagmill_cli STATIC
   networks.cpp
   run.cpp
   terminal.cpp
+  train.cpp
   verify.cpp)
 dagmill_configure(dagmill_cli)
 target_compile_definitions(dagmill_cli PRIVATE DAGMILL_VERSION="${PROJECT_VERSION}")

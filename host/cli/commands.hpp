@@ -13,6 +13,7 @@
 #include "dagmill/io.hpp"
 #include "dagmill/options.hpp"
 #include "dagmill/rows.hpp"
+#include "dagmill/training.hpp"
 
 namespace dagmill::cli {
 
@@ -84,6 +85,17 @@ struct GenerateCommand {
   SavedModel output;
 };
 
+struct TrainCommand {
+  ModelFile model;
+  RowFile input;
+  std::filesystem::path targets;
+  std::filesystem::path output;
+  Options options;
+  FitOptions fit;
+  std::optional<Loss> loss;
+  std::optional<bool> keep_zeros;
+};
+
 bool execute(const RunCommand& command);
 bool execute(const VerifyCommand& command);
 bool execute(const BenchCommand& command);
@@ -91,5 +103,6 @@ bool execute(const InspectCommand& command);
 bool execute(const DrawCommand& command);
 bool execute(const ConvertCommand& command);
 bool execute(const GenerateCommand& command);
+bool execute(const TrainCommand& command);
 
 }  // namespace dagmill::cli

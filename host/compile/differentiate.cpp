@@ -107,7 +107,8 @@ class Reverser {
         const Family& family = families_[contribution.family];
         for (std::uint32_t i = family.first_member; i != kNone; i = members_[i].next) {
           (family.size >= kSmallestLayer ? layer_terms_ : terms_)
-              .push_back({members_[i].delta, graph_.refs(members_[i].weights)[contribution.position]});
+              .push_back(
+                  {members_[i].delta, graph_.refs(members_[i].weights)[contribution.position]});
         }
       } else if (varies(contribution.term.weight)) {
         pairs_.insert(pairs_.end(), {contribution.term.source, contribution.term.weight});
@@ -122,7 +123,8 @@ class Reverser {
           {.sources = builder_.list(std::span(pairs_).subspan(first, count)), .op = Op::chain})});
     }
     if (terms_.empty()) return {};
-    return terms_.size() == 1 && terms_[0].weight == Ref::one() ? terms_[0].source : builder_.sum(terms_);
+    return terms_.size() == 1 && terms_[0].weight == Ref::one() ? terms_[0].source
+                                                                : builder_.sum(terms_);
   }
 
   // An absent bound becomes NaN, which nothing equals, so that an infinite result passes.
@@ -140,19 +142,22 @@ class Reverser {
     const ScalarNode node = graph_.nodes[result.index()];  // A copy, as the graph grows.
     const auto source = [&](std::size_t index) { return graph_.refs(node.sources)[index]; };
     if (node.epilogue.activation != Activation::identity) {
-      return contribute(source(0), {builder_.add({.sources = builder_.list(std::array{delta, source(0), result}),
-                                        .op = Op::slope,
-                                        .epilogue = {.activation = node.epilogue.activation}})});
+      return contribute(
+          source(0), {builder_.add({.sources = builder_.list(std::array{delta, source(0), result}),
+                                    .op = Op::slope,
+                                    .epilogue = {.activation = node.epilogue.activation}})});
     }
     if (node.epilogue.clamps()) delta = through_clamp(delta, result, node.epilogue);
     if (has_parameters(node))
-      result_.taps.push_back({delta, node.op == Op::sum ? node.sources : RefList{}, node.weights, node.bias});
+      result_.taps.push_back(
+          {delta, node.op == Op::sum ? node.sources : RefList{}, node.weights, node.bias});
 
     switch (node.op) {
       case Op::sum:
         return reverse_sum(node, delta);
       case Op::dot:
-        for (std::size_t i = 0; i < node.sources.size; ++i) contribute(source(i), {{delta, source(i ^ 1)}});
+        for (std::size_t i = 0; i < node.sources.size; ++i)
+          contribute(source(i), {{delta, source(i ^ 1)}});
         return;
       case Op::divide:
         return reverse_divide(source(0), source(1), result, delta);
@@ -177,8 +182,9 @@ class Reverser {
         contribute(graph_.refs(node.sources)[i], {.family = found, .position = i});
     }
     Family& family = families_[found];
-    members_.push_back({delta, node.weights,
-                        std::exchange(family.first_member, static_cast<std::uint32_t>(members_.size()))});
+    members_.push_back(
+        {delta, node.weights,
+         std::exchange(family.first_member, static_cast<std::uint32_t>(members_.size()))});
     ++family.size;
   }
 
@@ -192,7 +198,8 @@ class Reverser {
   // d(aᵇ) = b aᵇ⁻¹ da + aᵇ log(a) db, where a first factor of 0 settles each product.
   void reverse_power(Ref a, Ref b, Ref result, Ref delta) {
     const Ref lowered = apply(Op::power, {a, builder_.sum(std::array{Term{b}}, minus_one_)});
-    const Ref logarithm = builder_.sum(std::array{Term{a}}, Ref::zero(), Epilogue::of(Activation::log));
+    const Ref logarithm =
+        builder_.sum(std::array{Term{a}}, Ref::zero(), Epilogue::of(Activation::log));
     contribute(a, {{delta, apply(Op::chain, {b, lowered})}});
     contribute(b, {{delta, apply(Op::chain, {result, logarithm})}});
   }
@@ -207,7 +214,8 @@ class Reverser {
     }
     std::vector<Term> hits;
     for (std::size_t i = 0; i < count; ++i)
-      hits.push_back({apply(Op::equal, {graph_.refs(node.sources)[i], result}), ranks_[count - 1 - i].weight});
+      hits.push_back(
+          {apply(Op::equal, {graph_.refs(node.sources)[i], result}), ranks_[count - 1 - i].weight});
     const Ref best = builder_.reduce(Op::max, hits);
     // Among NaNs there is no winner. With no gradient to pass on, none is needed.
     const Ref winner = apply(Op::select, {delta, best, zeros_});

@@ -65,7 +65,8 @@ class Splitter {
 
     Ref result;
     if (node.op == Op::sum && node.sources.size == 1) {
-      result = scaled(graph_.refs(node.sources)[0], graph_.refs(node.weights)[0], node.bias, node.epilogue);
+      result = scaled(graph_.refs(node.sources)[0], graph_.refs(node.weights)[0], node.bias,
+                      node.epilogue);
     } else {
       result = node.op != Op::sum && node.weights.size > 0 ? reduce(node) : builder_.add(node);
     }

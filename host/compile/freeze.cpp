@@ -13,7 +13,8 @@ class Freezer {
   void hold_zero_weights() {
     std::vector<bool> is_zero_weight(values_.theta.size() + values_.uniforms.size());
     const auto mark = [&](Ref ref) {
-      if (ref.kind() == Ref::Kind::parameter && values_[ref] == 0) is_zero_weight[ref.index()] = true;
+      if (ref.kind() == Ref::Kind::parameter && values_[ref] == 0)
+        is_zero_weight[ref.index()] = true;
     };
     for (const ScalarNode& node : model_.rows.nodes) {
       for (const Ref weight : model_.rows.refs(node.weights)) mark(weight);
@@ -43,13 +44,20 @@ class Freezer {
   // Of the graph of uniforms.
   [[nodiscard]] bool can_move(const ScalarNode& node) const {
     const RefSpan sources = model_.uniforms.refs(node.sources);
-    const auto moves = [&](std::size_t i) { return can_move_[model_.as_parameter(sources[i]).index()]; };
-    const auto masks = [&](std::size_t i) { return !moves(i) && values_[model_.as_parameter(sources[i])] == 0; };
+    const auto moves = [&](std::size_t i) {
+      return can_move_[model_.as_parameter(sources[i]).index()];
+    };
+    const auto masks = [&](std::size_t i) {
+      return !moves(i) && values_[model_.as_parameter(sources[i])] == 0;
+    };
     bool any_moves = false;
     for (std::size_t i = 0; i < sources.size(); ++i) {
       if (masks(i) && (node.op == Op::product || (node.op == Op::divide && i == 0))) return false;
-      const bool is_masked = node.op == Op::dot ? masks(i ^ 1)
-                             : node.op == Op::sum && model_.uniforms.constants[model_.uniforms.refs(node.weights)[i].index()] == 0;
+      const bool is_masked =
+          node.op == Op::dot
+              ? masks(i ^ 1)
+              : node.op == Op::sum &&
+                    model_.uniforms.constants[model_.uniforms.refs(node.weights)[i].index()] == 0;
       any_moves = any_moves || (moves(i) && !is_masked);
     }
     return any_moves;

@@ -16,7 +16,8 @@ struct LoweredModel {
 
   /// What `rows` calls an input or a node of `uniforms`.
   [[nodiscard]] Ref as_parameter(Ref uniform) const {
-    return Ref::parameter((uniform.kind() == Ref::Kind::value ? parameter_count : 0) + uniform.index());
+    return Ref::parameter((uniform.kind() == Ref::Kind::value ? parameter_count : 0) +
+                          uniform.index());
   }
 };
 

@@ -27,8 +27,9 @@ class PatchSet {
     Hasher hasher;
     for (const Ref ref : parameters) hasher.add(ref.bits());
     const auto next = static_cast<std::uint32_t>(patches_.size());
-    const std::uint32_t first = index_.find_or_add(
-        hasher, next, [&](std::uint32_t other) { return patches_[other].parameters == parameters; });
+    const std::uint32_t first = index_.find_or_add(hasher, next, [&](std::uint32_t other) {
+      return patches_[other].parameters == parameters;
+    });
     if (first == next || patches_[patches_[first].latest].use_count == kMostUses) {
       patches_.push_back({parameters});
       patches_[first].latest = next;
@@ -39,14 +40,16 @@ class PatchSet {
 
   void append_to(Patches& result) const {
     constexpr std::size_t kLimit = std::numeric_limits<std::uint32_t>::max();
-    const std::size_t operand_count = result.operands.size() + uses_.size() * kPatchOperands<kDense>;
+    const std::size_t operand_count =
+        result.operands.size() + uses_.size() * kPatchOperands<kDense>;
     if (std::max(operand_count, result.parameters.size() + patches_.size() * kPatchSums) > kLimit)
       refuse("the gradient needs more than ", kLimit, " products, which is the limit");
     std::vector<std::uint32_t> next_place;
     for (const Patch& patch : patches_) {
       next_place.push_back(result.starts.back());
       result.starts.push_back(result.starts.back() + patch.use_count * kPatchOperands<kDense>);
-      result.parameters.insert(result.parameters.end(), patch.parameters.begin(), patch.parameters.end());
+      result.parameters.insert(result.parameters.end(), patch.parameters.begin(),
+                               patch.parameters.end());
     }
     result.operands.resize(operand_count);
     for (const Use& use : uses_) {
@@ -82,7 +85,8 @@ class Cutter {
       PatchParameters parameters{};
       PatchSet<true>::Operands operands;
       operands.fill(ones_);
-      for (std::size_t i = 0; i < kStripSources; ++i) operands[kPatchStrips + i] = source(taps[0], first + i);
+      for (std::size_t i = 0; i < kStripSources; ++i)
+        operands[kPatchStrips + i] = source(taps[0], first + i);
       for (std::size_t strip = 0; strip < taps.size(); ++strip) {
         operands[strip] = taps[strip].delta;
         for (std::size_t i = 0; i < kStripSources; ++i)
@@ -148,7 +152,9 @@ std::vector<Tap> by_sources(const std::vector<Tap>& taps) {
   std::vector<std::pair<std::uint32_t, std::uint32_t>> keys;
   for (auto i = static_cast<std::uint32_t>(taps.size()); i-- > 0;) {
     keys.emplace_back(index.find_or_add(Hasher().add(taps[i].sources), i,
-                                        [&](std::uint32_t other) { return taps[other].sources == taps[i].sources; }),
+                                        [&](std::uint32_t other) {
+                                          return taps[other].sources == taps[i].sources;
+                                        }),
                       i);
   }
   std::ranges::sort(keys, std::greater());
@@ -165,7 +171,8 @@ Patches make_patches(const ScalarGraph& graph, const Derivative& derivative) {
   Cutter cutter(graph, derivative.ones);
   for (std::size_t first = 0; first < taps.size();) {
     std::size_t count = 1;
-    while (count < kPatchStrips && first + count < taps.size() && taps[first + count].sources == taps[first].sources)
+    while (count < kPatchStrips && first + count < taps.size() &&
+           taps[first + count].sources == taps[first].sources)
       ++count;
     if (count == 1) {
       cutter.add_sparse(taps[first]);

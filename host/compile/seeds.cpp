@@ -22,12 +22,14 @@ Seeds squared_error(ScalarGraph& graph) {
   Seeds seeds;
   std::vector<Term> squares;
   for (std::size_t i = 0; i < count; ++i) {
-    const Ref gradient = builder.sum(std::array<Term, 2>{{{graph.outputs[i]}, {targets[i], minus_one}}},
-                                     Ref::zero(), doubled_mean);
+    const Ref gradient =
+        builder.sum(std::array<Term, 2>{{{graph.outputs[i]}, {targets[i], minus_one}}}, Ref::zero(),
+                    doubled_mean);
     seeds.gradients.push_back(gradient);
     squares.push_back({gradient, gradient});
   }
-  seeds.loss = builder.sum(squares, Ref::zero(), {.scale = add_constant(graph, static_cast<double>(count) / 4)});
+  seeds.loss = builder.sum(squares, Ref::zero(),
+                           {.scale = add_constant(graph, static_cast<double>(count) / 4)});
   return seeds;
 }
 
@@ -39,7 +41,8 @@ Seeds cross_entropy(ScalarGraph& graph, bool by_index) {
   ScalarBuilder builder(graph);
   const Ref minus_one = add_constant(graph, -1);
   const auto subtract = [&](Ref a, Ref b, Activation activation = Activation::identity) {
-    return builder.sum(std::array<Term, 2>{{{a}, {b, minus_one}}}, Ref::zero(), Epilogue::of(activation));
+    return builder.sum(std::array<Term, 2>{{{a}, {b, minus_one}}}, Ref::zero(),
+                       Epilogue::of(activation));
   };
 
   std::vector<Term> outputs;
@@ -49,8 +52,10 @@ Seeds cross_entropy(ScalarGraph& graph, bool by_index) {
   std::vector<Term> powers;
   std::vector<Term> surprises;
   for (std::size_t i = 0; i < count; ++i) {
-    targets.push_back({by_index ? builder.apply(Op::equal, std::array{given[0], add_constant(graph, static_cast<double>(i))})
-                                : given[i]});
+    targets.push_back(
+        {by_index ? builder.apply(Op::equal,
+                                  std::array{given[0], add_constant(graph, static_cast<double>(i))})
+                  : given[i]});
     powers.push_back({subtract(graph.outputs[i], largest, Activation::exp)});
     surprises.push_back({targets[i].source, subtract(largest, graph.outputs[i])});
   }
@@ -58,12 +63,14 @@ Seeds cross_entropy(ScalarGraph& graph, bool by_index) {
   // An index that names no class gives 0 / 0, and so a loss of NaN.
   if (by_index) mass = builder.apply(Op::divide, std::array{mass, mass});
   const Ref total = builder.sum(powers);
-  surprises.push_back({mass, builder.sum(std::array{Term{total}}, Ref::zero(), Epilogue::of(Activation::log))});
+  surprises.push_back(
+      {mass, builder.sum(std::array{Term{total}}, Ref::zero(), Epilogue::of(Activation::log))});
 
   Seeds seeds{.loss = builder.sum(surprises)};
   const Ref share = builder.apply(Op::divide, std::array{mass, total});
   for (std::size_t i = 0; i < count; ++i)
-    seeds.gradients.push_back(subtract(builder.sum(std::array{Term{powers[i].source, share}}), targets[i].source));
+    seeds.gradients.push_back(
+        subtract(builder.sum(std::array{Term{powers[i].source, share}}), targets[i].source));
   return seeds;
 }
 
@@ -71,7 +78,8 @@ Seeds cross_entropy(ScalarGraph& graph, bool by_index) {
 
 Seeds add_seeds(ScalarGraph& graph, const Objective& objective) {
   if (!objective.loss) return {add_inputs(graph, graph.outputs.size())};
-  return objective.loss == Loss::mse ? squared_error(graph) : cross_entropy(graph, objective.by_index);
+  return objective.loss == Loss::mse ? squared_error(graph)
+                                     : cross_entropy(graph, objective.by_index);
 }
 
 }  // namespace dagmill

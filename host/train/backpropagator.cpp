@@ -11,18 +11,21 @@ namespace dagmill {
 class Backpropagator::Impl {
  public:
   Impl(const Model& model, Options options)
-      : options_(learning_options(model, std::move(options))), model_(model.architecture(), model.checkpoint()) {}
+      : options_(learning_options(model, std::move(options))),
+        model_(model.architecture(), model.checkpoint()) {}
 
   template <typename Row>
   void gradient(MatrixView<const Row> inputs, MatrixView<const Row> output_gradients,
-                std::span<Row> theta_gradient, std::optional<MatrixView<Row>> input_gradients, const Call& call) {
+                std::span<Row> theta_gradient, std::optional<MatrixView<Row>> input_gradients,
+                const Call& call) {
     const std::scoped_lock lock(mutex_);
     check_rows("inputs", inputs, model_.input_count(), inputs);
     check_rows("output gradients", output_gradients, model_.output_count(), inputs);
-    if (input_gradients) check_rows<Row>("input gradients", *input_gradients, inputs.columns, inputs);
+    if (input_gradients)
+      check_rows<Row>("input gradients", *input_gradients, inputs.columns, inputs);
     if (theta_gradient.size() != model_.theta().size()) {
-      refuse("the gradient has room for ", theta_gradient.size(), " values, but the architecture has ",
-             model_.theta().size(), " parameters");
+      refuse("the gradient has room for ", theta_gradient.size(),
+             " values, but the architecture has ", model_.theta().size(), " parameters");
     }
     learner(input_gradients.has_value(), learning_device(options_, inputs.memory))
         .run(Batch<Row>{.inputs = inputs,
@@ -55,7 +58,8 @@ class Backpropagator::Impl {
   Learner& learner(bool for_inputs, Memory device) {
     std::unique_ptr<Variant>& variant = variants_[for_inputs ? 1 : 0];
     if (!variant)
-      variant = std::make_unique<Variant>(Variant{compile_gradient(model_, {.for_inputs = for_inputs}, {}, options_)});
+      variant = std::make_unique<Variant>(
+          Variant{compile_gradient(model_, {.for_inputs = for_inputs}, {}, options_)});
     Placed& placed = variant->learners[device.cuda_ordinal];
     if (!placed.learner) placed.learner = make_learner(variant->program, options_, device);
     if (!placed.is_current) placed.learner->set_parameters(variant->program.select(model_.theta()));
@@ -63,11 +67,13 @@ class Backpropagator::Impl {
     return *placed.learner;
   }
 
-  [[nodiscard]] bool still_serves(const GradientProgram& program, std::span<const double> old) const {
+  [[nodiscard]] bool still_serves(const GradientProgram& program,
+                                  std::span<const double> old) const {
     const bool keeps_zeros = model_.architecture().description().keep_zeros;
     const std::span<const double> theta = model_.theta();
     for (std::size_t i = 0; i < theta.size(); ++i) {
-      if (theta[i] != old[i] && (!program.trainable[i] || (keeps_zeros && theta[i] == 0))) return false;
+      if (theta[i] != old[i] && (!program.trainable[i] || (keeps_zeros && theta[i] == 0)))
+        return false;
     }
     return true;
   }
@@ -84,19 +90,25 @@ Backpropagator::Backpropagator(Backpropagator&&) noexcept = default;
 Backpropagator& Backpropagator::operator=(Backpropagator&&) noexcept = default;
 Backpropagator::~Backpropagator() = default;
 
-void Backpropagator::gradient(MatrixView<const float> inputs, MatrixView<const float> output_gradients,
-                              std::span<float> theta_gradient, std::optional<MatrixView<float>> input_gradients,
+void Backpropagator::gradient(MatrixView<const float> inputs,
+                              MatrixView<const float> output_gradients,
+                              std::span<float> theta_gradient,
+                              std::optional<MatrixView<float>> input_gradients,
                               const Call& call) const {
   impl_->gradient(inputs, output_gradients, theta_gradient, input_gradients, call);
 }
 
-void Backpropagator::gradient(MatrixView<const double> inputs, MatrixView<const double> output_gradients,
-                              std::span<double> theta_gradient, std::optional<MatrixView<double>> input_gradients,
+void Backpropagator::gradient(MatrixView<const double> inputs,
+                              MatrixView<const double> output_gradients,
+                              std::span<double> theta_gradient,
+                              std::optional<MatrixView<double>> input_gradients,
                               const Call& call) const {
   impl_->gradient(inputs, output_gradients, theta_gradient, input_gradients, call);
 }
 
-void Backpropagator::set_checkpoint(const Checkpoint& checkpoint) { impl_->set_checkpoint(checkpoint); }
+void Backpropagator::set_checkpoint(const Checkpoint& checkpoint) {
+  impl_->set_checkpoint(checkpoint);
+}
 
 Model with_keep_zeros(const Model& model, bool keep_zeros) {
   if (model.architecture().description().keep_zeros == keep_zeros) return model;

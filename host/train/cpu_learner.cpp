@@ -60,7 +60,8 @@ class CpuLearner final : public Learner {
     const ShareView shares{program_.share_starts.data(), program_.shares.data()};
     const double scale = batch.scale();
     for_ranges(program_.first_gradient, [&](std::size_t first, std::size_t end) {
-      for (std::size_t i = first; i < end; ++i) gradients[i] = static_cast<T>(scale * collect(shares, totals_.data(), i));
+      for (std::size_t i = first; i < end; ++i)
+        gradients[i] = static_cast<T>(scale * collect(shares, totals_.data(), i));
     });
     if (program_.reverse_uniforms) run_pass(*program_.reverse_uniforms, reverse_weights_);
 
@@ -88,11 +89,13 @@ class CpuLearner final : public Learner {
   }
 
   void run_pass(const StatePass& pass, const std::vector<T>& weights) {
-    T* const values = reinterpret_cast<T*>(thread_scratch((pass.program.slot_count + pass.inputs.size()) * sizeof(T)));
+    T* const values = reinterpret_cast<T*>(
+        thread_scratch((pass.program.slot_count + pass.inputs.size()) * sizeof(T)));
     T* const inputs = values + pass.program.slot_count;
     gather(pass.inputs, inputs);
-    kernels_.single_row({pass.program.view(), weights.data(), nullptr}, {inputs, 1, pass.inputs.size()},
-                        {state_.data() + pass.first_output, 1, pass.program.outputs.size()}, values);
+    kernels_.single_row(
+        {pass.program.view(), weights.data(), nullptr}, {inputs, 1, pass.inputs.size()},
+        {state_.data() + pass.first_output, 1, pass.program.outputs.size()}, values);
   }
 
   void bind() {
@@ -101,8 +104,10 @@ class CpuLearner final : public Learner {
   }
 
   [[nodiscard]] std::size_t choose_part_rows(std::size_t rows) const {
-    const auto row_cost = static_cast<double>(program_.rows.edge_count + program_.rows.slot_count + 1);
-    const double wanted = std::clamp(static_cast<double>(rows) / kWantedParts, kSmallestPart / row_cost, kLargestPart / row_cost);
+    const auto row_cost =
+        static_cast<double>(program_.rows.edge_count + program_.rows.slot_count + 1);
+    const double wanted = std::clamp(static_cast<double>(rows) / kWantedParts,
+                                     kSmallestPart / row_cost, kLargestPart / row_cost);
     const auto tiles = static_cast<std::size_t>(wanted) / kWideRows;
     return std::clamp(tiles * kWideRows, kWideRows, kMostPartRows);
   }
@@ -123,7 +128,8 @@ class CpuLearner final : public Learner {
       const std::size_t round = std::min(round_size, parts - done);
       parallel_for(round, threads_, [&](std::size_t part) {
         const std::size_t first = (done + part) * part_rows;
-        run_rows(batch, first, std::min(batch.rows(), first + part_rows), sums_.data() + part * count);
+        run_rows(batch, first, std::min(batch.rows(), first + part_rows),
+                 sums_.data() + part * count);
       });
       for_ranges(count, [&](std::size_t first, std::size_t end) {
         double* const totals = totals_.data();
@@ -170,7 +176,8 @@ class CpuLearner final : public Learner {
       T* const means = moments_.data();
       T* const squares = means + count;
 #pragma omp simd
-      for (std::size_t i = first; i < end; ++i) descend<kAdam>(copy, gradients[i], parameters[i], means[i], squares[i]);
+      for (std::size_t i = first; i < end; ++i)
+        descend<kAdam>(copy, gradients[i], parameters[i], means[i], squares[i]);
     });
     is_bound_ = false;
   }
@@ -194,7 +201,8 @@ class CpuLearner final : public Learner {
 }  // namespace
 
 std::unique_ptr<Learner> make_cpu_learner(const GradientProgram& program, const Options& options) {
-  if (options.precision == Precision::float64) return std::make_unique<CpuLearner<double>>(program, options);
+  if (options.precision == Precision::float64)
+    return std::make_unique<CpuLearner<double>>(program, options);
   return std::make_unique<CpuLearner<float>>(program, options);
 }
 

@@ -16,7 +16,8 @@ namespace {
 
 constexpr std::uint32_t kAbsent = ~std::uint32_t{0};
 
-std::vector<bool> trainable_elements(const Architecture& architecture, const std::vector<bool>& frozen) {
+std::vector<bool> trainable_elements(const Architecture& architecture,
+                                     const std::vector<bool>& frozen) {
   std::vector<bool> trainable;
   for (std::size_t i = 0; i < architecture.parameters().size(); ++i) {
     const Parameter& parameter = architecture.parameters()[i];
@@ -26,14 +27,17 @@ std::vector<bool> trainable_elements(const Architecture& architecture, const std
   return trainable;
 }
 
-std::vector<double> uniform_values(ScalarGraph graph, std::span<const double> theta, const Tuning& tuning) {
+std::vector<double> uniform_values(ScalarGraph graph, std::span<const double> theta,
+                                   const Tuning& tuning) {
   if (graph.nodes.empty()) return {};
   std::vector<std::uint32_t> parameters = drop_unused_inputs(graph);
-  return compute_uniforms<double>(UniformProgram{emit(std::move(graph)), std::move(parameters)}, theta, tuning);
+  return compute_uniforms<double>(UniformProgram{emit(std::move(graph)), std::move(parameters)},
+                                  theta, tuning);
 }
 
 // Emits a graph with the patches' operands as further outputs, which keeps them in their slots.
-void emit_rows(ScalarGraph graph, const Patches& patches, const Tuning& tuning, GradientProgram& result) {
+void emit_rows(ScalarGraph graph, const Patches& patches, const Tuning& tuning,
+               GradientProgram& result) {
   const std::size_t output_count = graph.outputs.size();
   std::vector<std::uint32_t> output_of(graph.input_count + graph.nodes.size(), kAbsent);
   result.patch_operands.reserve(patches.operands.size());
@@ -64,7 +68,8 @@ class StateLayout {
     // In the order of their first use, so that binding reads the state nearly in sequence.
     std::vector<std::uint32_t> used;
     std::vector<bool> is_used(place_.size());
-    for (const std::vector<Ref>* refs : {&std::as_const(program_.rows.weight_refs), &patches.parameters}) {
+    for (const std::vector<Ref>* refs :
+         {&std::as_const(program_.rows.weight_refs), &patches.parameters}) {
       for (const Ref ref : *refs) {
         if (ref.kind() != Ref::Kind::parameter || ref == loss_ || is_used[ref.index()]) continue;
         is_used[ref.index()] = true;
@@ -91,7 +96,8 @@ class StateLayout {
 
     program_.constants = program_.rows.constants;
     for (const Ref ref : program_.rows.weight_refs)
-      program_.weights.push_back(ref.kind() == Ref::Kind::constant ? constant(ref.index()) : place_[ref.index()]);
+      program_.weights.push_back(ref.kind() == Ref::Kind::constant ? constant(ref.index())
+                                                                   : place_[ref.index()]);
     list_shares(patches);
     if (!uniforms.outputs.empty()) add_uniform_passes(std::move(uniforms), read);
   }
@@ -117,7 +123,8 @@ class StateLayout {
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
     program_.shares.resize(starts.back());
     for (auto sum = static_cast<std::uint32_t>(patches.parameters.size()); sum-- > 0;) {
-      if (const Ref ref = patches.parameters[sum]) program_.shares[--starts[place_[ref.index()]]] = sum;
+      if (const Ref ref = patches.parameters[sum])
+        program_.shares[--starts[place_[ref.index()]]] = sum;
     }
   }
 
@@ -137,13 +144,16 @@ class StateLayout {
     program_.compute_uniforms = StatePass{emit(graph), inputs, first_uniform};
 
     // As outputs too, the parameters are seeded with the gradients that they have from the rows.
-    for (std::uint32_t i = 0; i < graph.outputs.size(); ++i) inputs.push_back(program_.first_gradient + first_uniform + i);
-    for (std::uint32_t i = 0; i < trained.size(); ++i) inputs.push_back(program_.first_gradient + i);
+    for (std::uint32_t i = 0; i < graph.outputs.size(); ++i)
+      inputs.push_back(program_.first_gradient + first_uniform + i);
+    for (std::uint32_t i = 0; i < trained.size(); ++i)
+      inputs.push_back(program_.first_gradient + i);
     graph.outputs.insert(graph.outputs.end(), trained.begin(), trained.end());
     const Seeds seeds = add_seeds(graph, {});
     graph.outputs = differentiate(graph, seeds.gradients, trained).input_gradients;
     drop_dead_nodes(graph);
-    program_.reverse_uniforms = StatePass{emit(std::move(graph)), std::move(inputs), program_.first_gradient};
+    program_.reverse_uniforms =
+        StatePass{emit(std::move(graph)), std::move(inputs), program_.first_gradient};
   }
 
   GradientProgram& program_;
@@ -166,8 +176,10 @@ GradientProgram compile_gradient(const Model& model, const Objective& objective,
   const Architecture& architecture = model.architecture();
   GradientProgram result{.trainable = trainable_elements(architecture, frozen)};
   LoweredModel lowered = lower(architecture, options.precision.value_or(Precision::float32));
-  const std::vector<double> uniforms = uniform_values(lowered.uniforms, model.theta(), options.tuning);
-  freeze(lowered, {.theta = model.theta(), .uniforms = uniforms}, architecture.description().keep_zeros, result.trainable);
+  const std::vector<double> uniforms =
+      uniform_values(lowered.uniforms, model.theta(), options.tuning);
+  freeze(lowered, {.theta = model.theta(), .uniforms = uniforms},
+         architecture.description().keep_zeros, result.trainable);
 
   ScalarGraph graph = simplify(std::move(lowered.rows));
   if (options.tuning.specialize) {
@@ -184,7 +196,8 @@ GradientProgram compile_gradient(const Model& model, const Objective& objective,
   graph.outputs = derivative.input_gradients;
 
   // The loss is summed over the rows as if it were the delta of one more bias.
-  const Ref loss = Ref::parameter(static_cast<std::uint32_t>(model.theta().size() + uniforms.size()));
+  const Ref loss =
+      Ref::parameter(static_cast<std::uint32_t>(model.theta().size() + uniforms.size()));
   if (seeds.loss) derivative.taps.push_back({.delta = seeds.loss, .bias = loss});
   const Patches patches = make_patches(graph, derivative);
   emit_rows(std::move(graph), patches, options.tuning, result);

@@ -16,7 +16,8 @@ constexpr float kOne = -1;
 std::vector<float> find_bounds(const LoweredModel& model) {
   std::vector<float> bounds(model.parameter_count + model.uniforms.nodes.size(), kUnseen);
   const auto offer = [&](Ref ref, float bound) {
-    if (ref.kind() == Ref::Kind::parameter && bounds[ref.index()] == kUnseen) bounds[ref.index()] = bound;
+    if (ref.kind() == Ref::Kind::parameter && bounds[ref.index()] == kUnseen)
+      bounds[ref.index()] = bound;
   };
   for (const ScalarNode& node : model.rows.nodes) {
     const auto fan_in = static_cast<float>(std::max(1U, node.sources.size));
@@ -33,7 +34,8 @@ std::vector<float> find_bounds(const LoweredModel& model) {
   return bounds;
 }
 
-// A fixed parameter that only serves to compute a weight is a mask or a variance, so it starts as 1.
+// A fixed parameter that only serves to compute a weight is a mask or a variance, so it starts
+// as 1.
 std::vector<bool> find_factors(const LoweredModel& model) {
   std::vector<bool> is_factor(model.parameter_count);
   for (const ScalarNode& node : model.uniforms.nodes) {

@@ -28,14 +28,17 @@ struct Batch {
 
   [[nodiscard]] std::size_t rows() const { return order.empty() ? inputs.rows : order.size(); }
   /// A loss is a mean over the rows.
-  [[nodiscard]] double scale() const { return step != nullptr ? 1 / static_cast<double>(rows()) : 1; }
+  [[nodiscard]] double scale() const {
+    return step != nullptr ? 1 / static_cast<double>(rows()) : 1;
+  }
 
   /// Joins host rows from `first` on, as a GradientProgram takes them.
   template <typename T>
   void stage(std::size_t first, MatrixView<T> staged) const {
     for (std::size_t i = 0; i < staged.rows; ++i) {
       const std::size_t row = order.empty() ? first + i : order[first + i];
-      std::ranges::copy(objective.row(row), std::ranges::copy(inputs.row(row), staged.row(i).begin()).out);
+      std::ranges::copy(objective.row(row),
+                        std::ranges::copy(inputs.row(row), staged.row(i).begin()).out);
     }
   }
 };
@@ -61,12 +64,15 @@ Options learning_options(const Model& model, Options options);
 /// Where rows that lie in `memory` are learned from. Throws InputError if the options forbid it.
 Memory learning_device(const Options& options, Memory memory);
 
-std::unique_ptr<Learner> make_learner(const GradientProgram& program, const Options& options, Memory device);
+std::unique_ptr<Learner> make_learner(const GradientProgram& program, const Options& options,
+                                      Memory device);
 std::unique_ptr<Learner> make_cpu_learner(const GradientProgram& program, const Options& options);
-std::unique_ptr<Learner> make_cuda_learner(const GradientProgram& program, const Options& options, int ordinal);
+std::unique_ptr<Learner> make_cuda_learner(const GradientProgram& program, const Options& options,
+                                           int ordinal);
 
 /// Throws InputError unless `matrix` has `columns` columns, and the rows and memory of `inputs`.
 template <typename Row>
-void check_rows(const char* name, MatrixView<const Row> matrix, std::size_t columns, MatrixView<const Row> inputs);
+void check_rows(const char* name, MatrixView<const Row> matrix, std::size_t columns,
+                MatrixView<const Row> inputs);
 
 }  // namespace dagmill

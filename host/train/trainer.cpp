@@ -30,7 +30,8 @@ bool matches(std::string_view pattern, std::string_view name) {
   return name.ends_with(pattern);
 }
 
-std::vector<bool> find_frozen(std::span<const Parameter> parameters, std::span<const std::string> patterns) {
+std::vector<bool> find_frozen(std::span<const Parameter> parameters,
+                              std::span<const std::string> patterns) {
   std::vector<bool> frozen(parameters.size());
   for (const std::string& pattern : patterns) {
     bool found = false;
@@ -49,21 +50,30 @@ std::vector<bool> find_frozen(std::span<const Parameter> parameters, std::span<c
 }
 
 void check(const FitOptions& options, const Model& model) {
-  if (options.loss == Loss::accuracy) refuse("accuracy has no gradient; train on cross_entropy instead");
+  if (options.loss == Loss::accuracy)
+    refuse("accuracy has no gradient; train on cross_entropy instead");
   if (options.loss == Loss::cross_entropy && model.output_count() < 2)
-    refuse("the loss 'cross_entropy' needs an output for each class, so at least two, but the model has ", model.output_count());
+    refuse(
+        "the loss 'cross_entropy' needs an output for each class, so at least two, but the model "
+        "has ",
+        model.output_count());
   if (options.batch_size == 0) refuse("the batch size is 0, but must be at least 1");
-  for (const auto& [name, value] : {std::pair{"the learning rate", options.learning_rate}, {"epsilon", options.epsilon}}) {
-    if (!std::isfinite(value) || value <= 0) refuse(name, " is ", value, ", but must be a positive number");
+  for (const auto& [name, value] :
+       {std::pair{"the learning rate", options.learning_rate}, {"epsilon", options.epsilon}}) {
+    if (!std::isfinite(value) || value <= 0)
+      refuse(name, " is ", value, ", but must be a positive number");
   }
-  for (const auto& [name, value] : {std::pair{"the momentum", options.momentum}, {"beta2", options.beta2}}) {
-    if (std::isnan(value) || value < 0 || value >= 1) refuse(name, " is ", value, ", but must be at least 0 and below 1");
+  for (const auto& [name, value] :
+       {std::pair{"the momentum", options.momentum}, {"beta2", options.beta2}}) {
+    if (std::isnan(value) || value < 0 || value >= 1)
+      refuse(name, " is ", value, ", but must be at least 0 and below 1");
   }
 }
 
 // `count` is this step's number, from 1.
 Step make_step(const FitOptions& options, std::size_t count) {
-  Step step{options.optimizer == Optimizer::adam, options.learning_rate, options.momentum, options.beta2, options.epsilon};
+  Step step{options.optimizer == Optimizer::adam, options.learning_rate, options.momentum,
+            options.beta2, options.epsilon};
   if (step.adam) {
     const double correction = std::sqrt(1 - std::pow(options.beta2, count));
     step.rate *= correction / (1 - std::pow(options.momentum, count));
@@ -77,7 +87,8 @@ Fitted fit_rows(const Model& model, MatrixView<const Row> inputs, MatrixView<con
                 const FitOptions& fit_options, const Options& options, const Call& call) {
   Trainer trainer(model, fit_options, options);
   std::vector<double> losses;
-  while (losses.size() < fit_options.epochs) losses.push_back(trainer.run_epoch(inputs, targets, call));
+  while (losses.size() < fit_options.epochs)
+    losses.push_back(trainer.run_epoch(inputs, targets, call));
   return {trainer.model(), std::move(losses)};
 }
 
@@ -88,14 +99,18 @@ class Trainer::Impl {
   Impl(const Model& model, FitOptions fit_options, Options options)
       : fit_(std::move(fit_options)),
         options_(learning_options(model, std::move(options))),
-        start_(model.has_checkpoint() ? model : Model(model.architecture(), initial_checkpoint(model.architecture(), fit_.seed))),
+        start_(model.has_checkpoint() ? model
+                                      : Model(model.architecture(),
+                                              initial_checkpoint(model.architecture(), fit_.seed))),
         frozen_(find_frozen(model.architecture().parameters(), fit_.freeze)),
         objective_{.loss = fit_.loss, .by_index = fit_.loss == Loss::cross_entropy} {
     check(fit_, model);
     program_ = compile_gradient(start_, objective_, frozen_, options_);
     if (program_.parameters.empty()) {
-      refuse("there is nothing to train: ", start_.theta().empty() ? "the model has no parameters"
-             : "each parameter is fixed, frozen, a zero that is kept, or reaches no output");
+      refuse("there is nothing to train: ",
+             start_.theta().empty()
+                 ? "the model has no parameters"
+                 : "each parameter is fixed, frozen, a zero that is kept, or reaches no output");
     }
     parameters_ = program_.select(start_.theta());
   }
@@ -113,7 +128,8 @@ class Trainer::Impl {
     std::unique_ptr<Learner> learner = std::move(learner_);
     const double loss = take_steps(*learner, inputs, targets, call);
     std::vector<double> parameters = learner->parameters();
-    if (!std::ranges::all_of(parameters, [](double value) { return std::isfinite(value); })) diverge("a parameter");
+    if (!std::ranges::all_of(parameters, [](double value) { return std::isfinite(value); }))
+      diverge("a parameter");
     parameters_ = std::move(parameters);
     learner_ = std::move(learner);
     ++epoch_;
@@ -123,7 +139,8 @@ class Trainer::Impl {
   [[nodiscard]] Model model() const {
     if (epoch_ == 0) return start_;
     std::vector<double> theta(start_.theta().begin(), start_.theta().end());
-    for (std::size_t i = 0; i < parameters_.size(); ++i) theta[program_.parameters[i]] = parameters_[i];
+    for (std::size_t i = 0; i < parameters_.size(); ++i)
+      theta[program_.parameters[i]] = parameters_[i];
     return {start_.architecture(), Checkpoint(std::move(theta), start_.checkpoint().metadata())};
   }
 
@@ -134,7 +151,8 @@ class Trainer::Impl {
   void check_class_indices(MatrixView<const Row> targets) const {
     for (std::size_t row = 0; row < targets.rows; ++row) {
       if (!is_class_index(targets.row(row)[0], start_.output_count()))
-        refuse("target ", row, " is ", targets.row(row)[0], ", but the classes are 0 to ", start_.output_count() - 1);
+        refuse("target ", row, " is ", targets.row(row)[0], ", but the classes are 0 to ",
+               start_.output_count() - 1);
     }
   }
 
@@ -142,7 +160,8 @@ class Trainer::Impl {
     if (by_index != objective_.by_index) {
       learner_.reset();
       start_ = model();
-      program_ = compile_gradient(start_, {.loss = fit_.loss, .by_index = by_index}, frozen_, options_);
+      program_ =
+          compile_gradient(start_, {.loss = fit_.loss, .by_index = by_index}, frozen_, options_);
       objective_.by_index = by_index;
       parameters_ = program_.select(start_.theta());
     }
@@ -155,7 +174,8 @@ class Trainer::Impl {
   }
 
   template <typename Row>
-  double take_steps(Learner& learner, MatrixView<const Row> inputs, MatrixView<const Row> targets, const Call& call) {
+  double take_steps(Learner& learner, MatrixView<const Row> inputs, MatrixView<const Row> targets,
+                    const Call& call) {
     std::vector<std::size_t> order;
     if (fit_.shuffle && fit_.batch_size < inputs.rows) {
       order.resize(inputs.rows);
@@ -181,7 +201,8 @@ class Trainer::Impl {
       const auto now = std::chrono::steady_clock::now();
       if (progress.rows < inputs.rows && now - last_report < kReportInterval) continue;
       last_report = now;
-      progress.loss = learner.loss_sum(progress.rows == inputs.rows) / static_cast<double>(progress.rows);
+      progress.loss =
+          learner.loss_sum(progress.rows == inputs.rows) / static_cast<double>(progress.rows);
       if (!std::isfinite(progress.loss)) diverge("the loss");
       if (fit_.progress) fit_.progress(progress);
     }
@@ -190,7 +211,8 @@ class Trainer::Impl {
 
   [[noreturn]] void diverge(const char* what) const {
     throw DivergenceError(concat(what, " became infinite or NaN in epoch ", epoch_ + 1,
-                                 "; lower the learning rate, or look for values in the inputs and targets that are huge or not finite"));
+                                 "; lower the learning rate, or look for values in the inputs and "
+                                 "targets that are huge or not finite"));
   }
 
   FitOptions fit_;
@@ -213,11 +235,13 @@ Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
-double Trainer::run_epoch(MatrixView<const float> inputs, MatrixView<const float> targets, const Call& call) {
+double Trainer::run_epoch(MatrixView<const float> inputs, MatrixView<const float> targets,
+                          const Call& call) {
   return impl_->run_epoch(inputs, targets, call);
 }
 
-double Trainer::run_epoch(MatrixView<const double> inputs, MatrixView<const double> targets, const Call& call) {
+double Trainer::run_epoch(MatrixView<const double> inputs, MatrixView<const double> targets,
+                          const Call& call) {
   return impl_->run_epoch(inputs, targets, call);
 }
 

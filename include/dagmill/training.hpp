@@ -46,17 +46,19 @@ class Backpropagator {
   Backpropagator& operator=(Backpropagator&&) noexcept;
   ~Backpropagator();
 
-  /// The gradient of the sum, over all rows, of `output_gradients * outputs`: for θ and, if there is
-  /// room for it, for each row's inputs. All arrays lie in the same memory.
-  /// Throws InputError if a shape does not fit the model.
+  /// The gradient of the sum, over all rows, of `output_gradients * outputs`: for θ and, if there
+  /// is room for it, for each row's inputs. All arrays lie in the same memory. Throws InputError if
+  /// a shape does not fit the model.
   void gradient(MatrixView<const float> inputs, MatrixView<const float> output_gradients,
                 std::span<float> theta_gradient,
                 std::optional<MatrixView<float>> input_gradients = {}, const Call& call = {}) const;
   void gradient(MatrixView<const double> inputs, MatrixView<const double> output_gradients,
                 std::span<double> theta_gradient,
-                std::optional<MatrixView<double>> input_gradients = {}, const Call& call = {}) const;
+                std::optional<MatrixView<double>> input_gradients = {},
+                const Call& call = {}) const;
 
-  /// Compiles again only if a parameter that is not trained has changed, or a new zero is to be kept.
+  /// Compiles again only if a parameter that is not trained has changed, or a new zero is to be
+  /// kept.
   void set_checkpoint(const Checkpoint& checkpoint);
 
  private:
@@ -90,7 +92,8 @@ struct FitOptions {
   std::function<void(const FitProgress&)> progress{};
 };
 
-/// Gradient descent, an epoch at a time. Devices are as for Backpropagator. For one thread at a time.
+/// Gradient descent, an epoch at a time. Devices are as for Backpropagator. For one thread at a
+/// time.
 class Trainer {
  public:
   /// Throws InputError for an option out of range, or if no parameter is left to train.

@@ -4,7 +4,8 @@ template <typename T>
 using FullVector = hn::Vec<hn::ScalableTag<T>>;
 
 template <Activation kActivation, typename T>
-HWY_NOINLINE FullVector<T> pull_back_vector(FullVector<T> gradient, FullVector<T> x, FullVector<T> y) {
+HWY_NOINLINE FullVector<T> pull_back_vector(FullVector<T> gradient, FullVector<T> x,
+                                            FullVector<T> y) {
   return pull_back<kActivation>(gradient, x, y);
 }
 
@@ -90,7 +91,8 @@ HWY_INLINE bool add_strips(FinishedTile<T> tile, std::span<const std::uint32_t> 
         HWY_UNROLL(4)
         for (std::size_t strip = 0; strip < kTogether; ++strip) {
           auto delta = load(deltas[strip]);
-          if constexpr (kGuarded) delta = hn::IfThenElseZero(hn::FirstN(kTag, tile.rows - row), delta);
+          if constexpr (kGuarded)
+            delta = hn::IfThenElseZero(hn::FirstN(kTag, tile.rows - row), delta);
           HWY_UNROLL(4)
           for (std::size_t i = 0; i < kStripSources; ++i) {
             auto& total = totals[(first + strip) * kStripSources + i];
