@@ -26,10 +26,9 @@
 ///     gate                       0 where v[1] equals w[0] or w[1], and else v[0]: a clamp,
 ///     backwards product, max, min, maxabs  of the terms w[i] * v[i] divide ... select          of
 ///     v[0], v[1] and v[2], without weights
-#define DAGMILL_OPS_BESIDE_SUM(X)                                                         \
-  X(dot)                                                                                  \
-  X(chain) X(gate) X(product) X(max) X(min) X(maxabs) X(divide) X(power) X(less) X(equal) \
-      X(select)
+#define DAGMILL_OPS_BESIDE_SUM(X) \
+  X(dot)                          \
+  X(chain) X(gate) X(product) X(max) X(min) X(maxabs) X(divide) X(power) X(less) X(equal) X(select)
 
 namespace dagmill {
 

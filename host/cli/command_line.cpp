@@ -194,20 +194,29 @@ void declare(Syntax& syntax, TrainCommand& command) {
   FitOptions& fit = command.fit;
   declare_model(syntax, command.model);
   syntax.path("INPUT", "", "Rows, in any form that run reads", command.input.path)->required();
-  syntax.path("TARGETS", "", "For each row, the outputs wanted or a class index", command.targets)->required();
-  syntax.path("-o,--output", "CHECKPOINT", ".safetensors, .json or .npy", command.output)->required();
-  syntax.choice<Loss>("--loss", "By default cross_entropy for class indices, and otherwise mse", command.loss,
-                      {{"mse", Loss::mse}, {"cross_entropy", Loss::cross_entropy}});
-  syntax.choice<Optimizer>("--optimizer", "By default adam", fit.optimizer, {{"adam", Optimizer::adam}, {"sgd", Optimizer::sgd}});
-  syntax.number<double>("--learning-rate,--lr", "R", "The size of a step (0.001)", fit.learning_rate, 0);
+  syntax.path("TARGETS", "", "For each row, the outputs wanted or a class index", command.targets)
+      ->required();
+  syntax.path("-o,--output", "CHECKPOINT", ".safetensors, .json or .npy", command.output)
+      ->required();
+  syntax.choice<Loss>("--loss", "By default cross_entropy for class indices, and otherwise mse",
+                      command.loss, {{"mse", Loss::mse}, {"cross_entropy", Loss::cross_entropy}});
+  syntax.choice<Optimizer>("--optimizer", "By default adam", fit.optimizer,
+                           {{"adam", Optimizer::adam}, {"sgd", Optimizer::sgd}});
+  syntax.number<double>("--learning-rate,--lr", "R", "The size of a step (0.001)",
+                        fit.learning_rate, 0);
   syntax.number<double>("--momentum", "M", "For adam, its beta1 (0.9)", fit.momentum, 0);
   syntax.number<std::size_t>("--epochs", "N", "Passes over the rows (10)", fit.epochs, 1);
   syntax.number<std::size_t>("--batch-size", "N", "Rows in a step (64)", fit.batch_size, 1);
-  syntax.number<std::uint64_t>("--seed", "N", "For the rows' order, and for a model without weights", fit.seed);
-  syntax.choice<bool>("--shuffle", "Whether each epoch takes the rows in a new order (yes)", fit.shuffle, {{"yes", true}, {"no", false}});
-  syntax.option("--freeze", "NAME", "Leave this parameter as it is; * is any text; may be repeated",
-                [&](const std::string& text) { fit.freeze.push_back(text); })->take_all();
-  syntax.choice<bool>("--keep-zeros", "Whether zero weights stay zero; by default, as the model says",
+  syntax.number<std::uint64_t>("--seed", "N",
+                               "For the rows' order, and for a model without weights", fit.seed);
+  syntax.choice<bool>("--shuffle", "Whether each epoch takes the rows in a new order (yes)",
+                      fit.shuffle, {{"yes", true}, {"no", false}});
+  syntax
+      .option("--freeze", "NAME", "Leave this parameter as it is; * is any text; may be repeated",
+              [&](const std::string& text) { fit.freeze.push_back(text); })
+      ->take_all();
+  syntax.choice<bool>("--keep-zeros",
+                      "Whether zero weights stay zero; by default, as the model says",
                       command.keep_zeros, {{"yes", true}, {"no", false}});
   declare_device(syntax, command.options);
   declare_dialect(syntax, command.input.options);

@@ -53,12 +53,14 @@ class Interruption {
 // Hours of training must not end in a name that cannot be written.
 void check_output(const fs::path& path) {
   std::string extension = path.extension().string();
-  std::ranges::transform(extension, extension.begin(), [](unsigned char c) { return std::tolower(c); });
+  std::ranges::transform(extension, extension.begin(),
+                         [](unsigned char c) { return std::tolower(c); });
   if (extension != ".safetensors" && extension != ".json" && extension != ".npy")
     throw InputError(path.string() + ": a checkpoint's name ends in .safetensors, .json or .npy.");
   const fs::path folder = fs::absolute(path).parent_path();
   if (fs::is_directory(path) || !fs::is_directory(folder) || access(folder.c_str(), W_OK) != 0)
-    throw FileError(path.string() + ": cannot write: it is a folder, or its folder is missing or read-only.");
+    throw FileError(path.string() +
+                    ": cannot write: it is a folder, or its folder is missing or read-only.");
 }
 
 // One column is a class index for a model with several outputs. A pipe cannot be looked at first.
@@ -77,27 +79,37 @@ template <typename T>
 void train(const TrainCommand& command, const Model& model) {
   ReadOptions read_options = command.input.options;
   read_options.threads = threads_of(command.options);
-  const Matrix<T> inputs = read_rows<T>(command.input.path, input_schema(model.architecture()), read_options);
+  const Matrix<T> inputs =
+      read_rows<T>(command.input.path, input_schema(model.architecture()), read_options);
 
-  const RowFile target_file{command.targets, {.separator = read_options.separator, .decimal = read_options.decimal,
-                                              .threads = read_options.threads, .notice = notify}};
+  const RowFile target_file{command.targets,
+                            {.separator = read_options.separator,
+                             .decimal = read_options.decimal,
+                             .threads = read_options.threads,
+                             .notice = notify}};
   const bool by_index = holds_class_indices(target_file, model);
   FitOptions fit_options = command.fit;
   fit_options.loss = command.loss.value_or(by_index ? Loss::cross_entropy : Loss::mse);
-  const bool is_any_width = fit_options.loss != Loss::mse && (by_index || !fs::is_regular_file(command.targets));
-  const Matrix<T> targets = read_rows<T>(command.targets, is_any_width ? RowSchema{} : output_schema(model.architecture()), target_file.options);
+  const bool is_any_width =
+      fit_options.loss != Loss::mse && (by_index || !fs::is_regular_file(command.targets));
+  const Matrix<T> targets = read_rows<T>(
+      command.targets, is_any_width ? RowSchema{} : output_schema(model.architecture()),
+      target_file.options);
   if (targets.rows() != inputs.rows()) {
-    throw InputError(fmt::format("{}: there are {} targets, but {} has {} rows.", command.targets.string(),
-                                 targets.rows(), command.input.path.string(), inputs.rows()));
+    throw InputError(fmt::format("{}: there are {} targets, but {} has {} rows.",
+                                 command.targets.string(), targets.rows(),
+                                 command.input.path.string(), inputs.rows()));
   }
 
   std::optional<ProgressBar> bar;
   fit_options.progress = [&](const FitProgress& progress) {
     bar->update(static_cast<double>(progress.rows) / static_cast<double>(inputs.rows()),
-                fmt::format("epoch {}/{}, loss {:.6g}", progress.epoch + 1, fit_options.epochs, progress.loss));
+                fmt::format("epoch {}/{}, loss {:.6g}", progress.epoch + 1, fit_options.epochs,
+                            progress.loss));
   };
   Trainer trainer(model, fit_options, command.options);
-  if (!model.has_checkpoint()) notify("the model has no weights, so training starts from seeded ones.");
+  if (!model.has_checkpoint())
+    notify("the model has no weights, so training starts from seeded ones.");
 
   const Interruption interruption;
   std::size_t finished = 0;
@@ -107,12 +119,14 @@ void train(const TrainCommand& command, const Model& model) {
       const double loss = trainer.run_epoch(inputs, targets, {.poll = Interruption::poll});
       bar.reset();
       ++finished;
-      notify(fmt::format("epoch {}/{}: {} {:.6g}", finished, fit_options.epochs, to_string(fit_options.loss), loss));
+      notify(fmt::format("epoch {}/{}: {} {:.6g}", finished, fit_options.epochs,
+                         to_string(fit_options.loss), loss));
     }
   } catch (const Interruption::Noticed&) {
     bar.reset();
-    notify(finished == 0 ? "interrupted in the first epoch. Nothing was written."
-                         : fmt::format("interrupted. Saving the weights after epoch {}.", finished));
+    notify(finished == 0
+               ? "interrupted in the first epoch. Nothing was written."
+               : fmt::format("interrupted. Saving the weights after epoch {}.", finished));
   } catch (const DivergenceError& error) {
     throw DivergenceError(std::string(error.what()) + ". Nothing was written.");
   }
@@ -127,7 +141,8 @@ bool execute(const TrainCommand& command) {
   check_output(command.output);
   Model model = load_one(command.model);
   if (command.keep_zeros) model = with_keep_zeros(model, *command.keep_zeros);
-  if (command.options.precision.value_or(model.architecture().description().precision) == Precision::float32) {
+  if (command.options.precision.value_or(model.architecture().description().precision) ==
+      Precision::float32) {
     train<float>(command, model);
   } else {
     train<double>(command, model);

@@ -68,11 +68,9 @@ class CpuLearner final : public Learner {
     if (batch.step != nullptr) {
       loss_ += collect(shares, totals_.data(), program_.first_gradient);
       batch.step->adam ? take_step<true>(*batch.step) : take_step<false>(*batch.step);
-      return;
+    } else {
+      program_.scatter(gradients, batch.theta_gradient);
     }
-    std::ranges::fill(batch.theta_gradient, 0);
-    for (std::size_t i = 0; i < program_.parameters.size(); ++i)
-      batch.theta_gradient[program_.parameters[i]] = static_cast<Row>(gradients[i]);
   }
 
   template <typename Visit>

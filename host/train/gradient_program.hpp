@@ -60,6 +60,12 @@ struct GradientProgram {
   }
   /// The values of `parameters` in θ.
   [[nodiscard]] std::vector<double> select(std::span<const double> theta) const;
+  /// Writes the gradient for θ, from those of `parameters`.
+  template <typename T, typename Row>
+  void scatter(const T* gradients, std::span<Row> theta_gradient) const {
+    std::fill(theta_gradient.begin(), theta_gradient.end(), Row{0});
+    for (const std::uint32_t index : parameters) theta_gradient[index] = static_cast<Row>(*gradients++);
+  }
 };
 
 /// `frozen` has an entry for each parameter tensor, or none. `options` is complete.

@@ -30,8 +30,10 @@ class Train : public InShell {
 
 TEST_F(Train, FitsAnArchitectureWithoutWeights) {
   const std::string architecture = content_of(path("net.json"));
-  EXPECT_THAT(shell("$TRAIN --lr 0.1 --epochs 300 -o w.safetensors").err, HasSubstr("epoch 300/300: mse"));
-  EXPECT_THAT(theta_in("w.safetensors"), ElementsAre(DoubleNear(2, 1e-4), DoubleNear(-1, 1e-4), DoubleNear(3, 1e-4)));
+  EXPECT_THAT(shell("$TRAIN --lr 0.1 --epochs 300 -o w.safetensors").err,
+              HasSubstr("epoch 300/300: mse"));
+  EXPECT_THAT(theta_in("w.safetensors"),
+              ElementsAre(DoubleNear(2, 1e-4), DoubleNear(-1, 1e-4), DoubleNear(3, 1e-4)));
   EXPECT_EQ(content_of(path("net.json")), architecture);
 }
 
@@ -55,16 +57,19 @@ TEST_F(Train, OverwritesNothingWhenItFails) {
   expect_failure("$TRAIN -o net.json", 1, "would destroy the model");
   expect_failure("$TRAIN -o w.txt", 1, ".safetensors");
   expect_failure("$TRAIN -o missing/w.json", 1, "cannot write");
-  expect_failure("echo 1 >targets.csv; $TRAIN -o w.json", 1, "there are 1 targets, but rows.csv has 4");
+  expect_failure("echo 1 >targets.csv; $TRAIN -o w.json", 1,
+                 "there are 1 targets, but rows.csv has 4");
   EXPECT_EQ(content_of(path("w.json")), "old");
 }
 
 // A shell's background job ignores SIGINT, so here the command is the shell's own process.
 TEST_F(Train, KeepsTheLastFinishedEpochOnCtrlC) {
-  put("interrupt.sh", "(until grep -qs 'epoch 2/' log; do sleep 0.01; done; kill -INT $$) &\n"
-                      "exec env --default-signal=INT $TRAIN --lr 1e-6 --epochs 100000000 -o w.json 2>log");
+  put("interrupt.sh",
+      "(until grep -qs 'epoch 2/' log; do sleep 0.01; done; kill -INT $$) &\n"
+      "exec env --default-signal=INT $TRAIN --lr 1e-6 --epochs 100000000 -o w.json 2>log");
   EXPECT_EQ(output_of("sh interrupt.sh; echo $?"), std::to_string(128 + SIGINT) + "\n");
-  output_of("$TRAIN --lr 1e-6 --epochs $(sed -n 's/.*after epoch \\(.*\\)\\./\\1/p' log) -o same.json");
+  output_of(
+      "$TRAIN --lr 1e-6 --epochs $(sed -n 's/.*after epoch \\(.*\\)\\./\\1/p' log) -o same.json");
   EXPECT_EQ(theta_in("w.json"), theta_in("same.json"));
 }
 

@@ -1,7 +1,7 @@
 # One suite, compiled once and linked twice: to the library as it ships, and to the library's CUDA
 # code on the harness.
 
-add_library(conformance_suite OBJECT backend.cpp calls_test.cpp members_test.cpp numbers_test.cpp)
+add_library(conformance_suite OBJECT backend.cpp calls_test.cpp gradient_test.cpp members_test.cpp numbers_test.cpp)
 dagmill_configure_tests(conformance_suite)
 
 if(DAGMILL_SANITIZE)

@@ -85,16 +85,6 @@ Rows untouched(std::size_t rows, std::size_t columns) {
   return matrix;
 }
 
-void add_both_precisions(std::vector<Backend>& backends, const std::string& name, Options options,
-                         bool rows_on_device = false) {
-  for (const Precision precision : {Precision::float32, Precision::float64}) {
-    options.precision = precision;
-    std::string full_name = name + "_" + std::string(to_string(precision));
-    std::ranges::replace_if(full_name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
-    backends.push_back({full_name, options, rows_on_device});
-  }
-}
-
 std::vector<Backend> every_kernel() {
   std::vector<Backend> backends;
   for (const std::string& set : instruction_sets()) {
@@ -140,6 +130,16 @@ std::string name_of(const testing::TestParamInfo<Backend>& info) { return info.p
 
 INSTANTIATE_TEST_SUITE_P(, EveryKernel, testing::ValuesIn(every_kernel()), name_of);
 INSTANTIATE_TEST_SUITE_P(, EveryDevice, testing::ValuesIn(every_device()), name_of);
+
+void add_both_precisions(std::vector<Backend>& backends, const std::string& name, Options options,
+                         bool rows_on_device) {
+  for (const Precision precision : {Precision::float32, Precision::float64}) {
+    options.precision = precision;
+    std::string full_name = name + "_" + std::string(to_string(precision));
+    std::ranges::replace_if(full_name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+    backends.push_back({full_name, options, rows_on_device});
+  }
+}
 
 void PrintTo(const Backend& backend, std::ostream* stream) { *stream << backend.name; }
 
@@ -227,6 +227,28 @@ std::vector<double> Backend::loss(const Members& members, Loss loss, const Stack
     }
     return members.evaluator->loss(loss, place(members.checkpoints).matrix(), place(inputs).stack(),
                                    place(targets).stack(), call);
+  });
+}
+
+Gradients Backend::gradient(const Model& model, const Rows& inputs,
+                            const Rows& output_gradients) const {
+  return gradient(Backpropagator(model, options), model.theta().size(), inputs, output_gradients);
+}
+
+Gradients Backend::gradient(const Backpropagator& backpropagator, std::size_t parameters,
+                            const Rows& inputs, const Rows& output_gradients) const {
+  return with_arrays(*this, [&](auto place) {
+    auto for_theta = place(untouched(1, parameters));
+    auto for_inputs = place(untouched(inputs.rows(), inputs.columns()));
+    backpropagator.gradient(place(inputs).matrix(), place(output_gradients).matrix(),
+                            for_theta.matrix().row(0), for_inputs.matrix(), call_of(*this));
+    return Gradients{std::move(for_theta).take().rows, std::move(for_inputs).take().rows};
+  });
+}
+
+double Backend::run_epoch(Trainer& trainer, const Rows& inputs, const Rows& targets) const {
+  return with_arrays(*this, [&](auto place) {
+    return trainer.run_epoch(place(inputs).matrix(), place(targets).matrix(), call_of(*this));
   });
 }
 

@@ -12,6 +12,7 @@
 #include "dagmill/builder.hpp"
 #include "dagmill/generate.hpp"
 #include "dagmill/population.hpp"
+#include "dagmill/training.hpp"
 #include "tests/support/compare.hpp"
 
 namespace dagmill::conformance {
@@ -38,6 +39,11 @@ struct Members {
   std::vector<std::uint8_t> active;
 };
 
+struct Gradients {
+  Rows theta;  ///< One row.
+  Rows inputs;
+};
+
 /// Every call also checks that nothing around the outputs, or between their rows, is written.
 struct Backend {
   [[nodiscard]] Rows evaluate(const Evaluator& evaluator, const Rows& inputs) const;
@@ -47,6 +53,11 @@ struct Backend {
                             const Rows& targets) const;
   [[nodiscard]] std::vector<double> loss(const Members& members, Loss loss, const Stack& inputs,
                                          const Stack& targets) const;
+  [[nodiscard]] Gradients gradient(const Model& model, const Rows& inputs,
+                                   const Rows& output_gradients) const;
+  [[nodiscard]] Gradients gradient(const Backpropagator& backpropagator, std::size_t parameters,
+                                   const Rows& inputs, const Rows& output_gradients) const;
+  double run_epoch(Trainer& trainer, const Rows& inputs, const Rows& targets) const;
 
   /// Seeded inputs that use all the bits of this precision.
   [[nodiscard]] Rows rows(std::size_t count, std::size_t columns, std::uint64_t seed = 0) const;
@@ -66,6 +77,9 @@ struct Backend {
 
 void PrintTo(const Backend& backend,
              std::ostream* stream);  // NOLINT(readability-identifier-naming)
+
+void add_both_precisions(std::vector<Backend>& backends, const std::string& name, Options options,
+                         bool rows_on_device = false);
 
 Rows slice(const Rows& rows, std::size_t first, std::size_t count);
 /// The model's θ, with each element scaled by its own factor near 1, and exact in float32.
