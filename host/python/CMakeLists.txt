@@ -19,6 +19,7 @@ nanobind_add_module(dagmill_core NB_DOMAIN dagmill NB_SUPPRESS_WARNINGS
   binding/model.cpp
   binding/module.cpp
   binding/plain_call.cpp
+  binding/training.cpp
   binding/view.cpp)
 set_target_properties(dagmill_core PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "${package}")
 target_include_directories(dagmill_core PRIVATE "${PROJECT_SOURCE_DIR}")

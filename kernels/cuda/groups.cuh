@@ -157,6 +157,34 @@ DAGMILL_OP void combine_node(const Job<T>& job, const Task<T>& task, const LaneT
   lane.store(__ldg(job.program.targets + group.first_node), result, task.low, task.high);
 }
 
+/// An activation backwards, a row at a time: that takes few registers, and its code stands once.
+template <typename T, typename LaneType>
+DAGMILL_OP void slope_node(const Job<T>& job, const Task<T>& task, const LaneType& lane) {
+  constexpr unsigned kPacks = LaneType::kRows / kPackRows<T>;
+  const auto slots =
+      load_constant<Array<std::uint32_t, kEdgeAlignment>>(job.program.sources + task.group.sources);
+  const std::uint32_t target = __ldg(job.program.targets + task.group.first_node);
+#pragma unroll 1
+  for (unsigned row = 0; row < LaneType::kRows; ++row) {
+    const auto value = [&](std::uint32_t slot) -> T& {
+      return lane.tile.pack(slot, row < kPackRows<T> ? lane.bytes[0] : lane.bytes[kPacks - 1])
+          .at[row % kPackRows<T>];
+    };
+    T result = value(slots.at[0]);
+    const T x = value(slots.at[1]);
+    const T y = value(slots.at[2]);
+    switch (task.kind.activation) {
+#define DAGMILL_CASE(name)                              \
+  case Activation::name:                                \
+    result = pull_back<Activation::name>(result, x, y); \
+    break;
+      DAGMILL_ACTIVATIONS(DAGMILL_CASE)
+#undef DAGMILL_CASE
+    }
+    value(target) = result;
+  }
+}
+
 /// Applies an epilogue that is more than a clamp to a node's stored result. Doing that apart from
 /// the sums keeps their registers few, and each activation's code in a kernel once.
 template <typename T, typename LaneType>
@@ -202,6 +230,11 @@ DAGMILL_OP void run_group(const Job<T>& job, const Group group, const LaneType& 
     break;
       DAGMILL_OPS_BESIDE_SUM(DAGMILL_CASE)
 #undef DAGMILL_CASE
+      case Op::slope:
+        // Gradients keep their values in device memory, so the shared tile kernels do without.
+        if constexpr (std::is_same_v<decltype(lane.tile), Tile<T, false>>)
+          slope_node(job, task, lane);
+        return;
       case Op::sum:
         break;
     }

@@ -7,6 +7,7 @@
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/system_error.h>
 
+#include "kernels/cuda/learning.hpp"
 #include "kernels/cuda/platform.cuh"
 #include "kernels/loss.hpp"
 
@@ -98,6 +99,64 @@ cudaError_t add_losses(Loss loss, StackView<const T> outputs, StackView<const T>
   }
   return status;
 }
+
+template <typename T>
+cudaError_t Learning<T>::collect(ShareView shares, Totals totals, double scale, T* gradients,
+                                 std::size_t count, double* loss, cudaStream_t stream) {
+  return for_each_index(loss != nullptr ? count + 1 : count, stream, [=] __device__(std::size_t i) {
+    double sum = 0;
+    for (std::uint32_t part = 0; part < totals.parts; ++part)
+      sum += dagmill::collect(shares, totals.sums + part * totals.sum_count, i);
+    if (i < count) {
+      gradients[i] = static_cast<T>(scale * sum);
+    } else {
+      *loss += sum;
+    }
+  });
+}
+
+template <typename T>
+cudaError_t Learning<T>::descend(Step step, const T* gradients, T* parameters, T* moments,
+                                 std::size_t count, cudaStream_t stream) {
+  return for_each_index(count, stream, [=] __device__(std::size_t i) {
+    if (step.adam) {
+      dagmill::descend<true>(step, gradients[i], parameters[i], moments[i], moments[count + i]);
+    } else {
+      dagmill::descend<false>(step, gradients[i], parameters[i], moments[i], moments[count + i]);
+    }
+  });
+}
+
+template <typename T>
+cudaError_t Learning<T>::gather(const T* from, const std::uint32_t* places, T* to,
+                                std::size_t count, cudaStream_t stream) {
+  return for_each_index(count, stream, [=] __device__(std::size_t i) { to[i] = from[places[i]]; });
+}
+
+template <typename From, typename To>
+cudaError_t Copying<From, To>::scatter(const From* from, const std::uint32_t* places, To* to,
+                                       std::size_t count, cudaStream_t stream) {
+  return for_each_index(
+      count, stream, [=] __device__(std::size_t i) { to[places[i]] = static_cast<To>(from[i]); });
+}
+
+template <typename From, typename To>
+cudaError_t Copying<From, To>::take_rows(MatrixView<const From> from, const std::size_t* order,
+                                         MatrixView<To> to, cudaStream_t stream) {
+  return for_each_index(to.rows * to.columns, stream, [=] __device__(std::size_t i) {
+    const std::size_t row = i / to.columns;
+    const std::size_t column = i - row * to.columns;
+    to.data[row * to.stride + column] =
+        static_cast<To>(from.data[(order != nullptr ? order[row] : row) * from.stride + column]);
+  });
+}
+
+template struct Learning<float>;
+template struct Learning<double>;
+template struct Copying<float, float>;
+template struct Copying<float, double>;
+template struct Copying<double, float>;
+template struct Copying<double, double>;
 
 template cudaError_t convert(StackView<const float>, StackView<double>, const std::uint8_t*,
                              cudaStream_t);

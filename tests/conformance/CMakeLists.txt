@@ -6,7 +6,7 @@ dagmill_configure_tests(conformance_suite)
 
 if(DAGMILL_SANITIZE)
   # Only the parts that compute, to keep the build short.
-  set(library graph reference generate compile cpu_kernels runtime)
+  set(library graph reference generate compile compile_gradients cpu_kernels runtime train)
   list(TRANSFORM library PREPEND dagmill_)
 else()
   target_sources(conformance_suite PRIVATE definition_test.cpp)
@@ -18,7 +18,7 @@ if(DAGMILL_CUDA)
   target_include_directories(conformance_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 elseif(NOT TARGET cuda_on_cpu AND DAGMILL_SANITIZE)
   dagmill_add_tests(conformance no_device_memory.cpp SANITIZED
-    LINK conformance_suite ${library} dagmill_no_cuda)
+    LINK conformance_suite ${library} dagmill_no_cuda dagmill_no_cuda_train)
 else()
   dagmill_add_tests(conformance no_device_memory.cpp LINK conformance_suite dagmill)
 endif()
@@ -48,7 +48,7 @@ compile_for_harness(simulated_kernels)
 
 # As objects, these take the place of the library's own.
 file(GLOB backend CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/host/runtime/cuda/*.cpp")
-add_library(simulated_backend OBJECT ${backend} device_memory.cpp)
+add_library(simulated_backend OBJECT ${backend} ../../host/train/cuda_learner.cpp device_memory.cpp)
 compile_for_harness(simulated_backend)
 set(simulated conformance_suite simulated_backend simulated_kernels cuda_on_cpu ${library})
 

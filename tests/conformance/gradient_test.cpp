@@ -90,6 +90,14 @@ struct Case {
   Gradients want;
 };
 
+// Weights of zero could hold a node right on a kink, where there is no derivative to compare with.
+Model rough_dag(std::uint64_t seed) {
+  const Model model = random_dag({.seed = seed});
+  std::vector<double> theta(model.theta().begin(), model.theta().end());
+  std::ranges::replace(theta, 0.0, 0.0625);
+  return with_theta(model, theta);
+}
+
 // y = function(w[0] x[0], w[1] x[1], ...)
 Model one_node(const std::string& expression, const std::vector<double>& weights) {
   Builder builder;
@@ -102,7 +110,7 @@ Model one_node(const std::string& expression, const std::vector<double>& weights
 }
 
 TEST_P(EveryKernel, GradientsMatchCentralDifferences) {
-  static const std::array kCases = {Case(random_dag({.seed = 1}), 3),
+  static const std::array kCases = {Case(rough_dag(1), 3),
                                     Case(random_dag({.smooth = true, .seed = 2}), 69)};
   for (const Case& each : kCases) each.check(backend_);
 }
@@ -111,7 +119,7 @@ TEST_P(Learning, MatchesCentralDifferencesOnManyNetworks) {
   static const std::vector<Case> kCases = [] {
     std::vector<Case> cases;
     for (std::uint64_t seed = 3; seed < 9; ++seed)
-      cases.emplace_back(random_dag({.seed = seed}), 2);
+      cases.emplace_back(rough_dag(seed), 2);
     cases.emplace_back(pruned_mlp({.widths = {9, 22, 13, 3}}), 144);
     cases.emplace_back(with_keep_zeros(pruned_mlp({.widths = {9, 22, 3}, .density = 0.2}), false),
                        5);

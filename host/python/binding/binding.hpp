@@ -68,5 +68,6 @@ void bind_builder(nb::module_& module);
 void bind_layers(nb::module_& module);
 void bind_genomes(nb::module_& module);
 void bind_evaluator(nb::module_& module);
+void bind_training(nb::module_& module);
 
 }  // namespace dagmill::python

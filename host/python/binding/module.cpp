@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "dagmill/device.hpp"
+#include "dagmill/training.hpp"
 #include "host/python/binding/binding.hpp"
 
 namespace dagmill::python {
@@ -25,6 +26,8 @@ void translate(const std::exception_ptr& failure, void* /*payload*/) {
     set_error("FileError", error.what());
   } catch (const DeviceError& error) {
     set_error("DeviceError", error.what());
+  } catch (const DivergenceError& error) {
+    set_error("DivergenceError", error.what());
   } catch (const Error& error) {
     set_error("Error", error.what());
   }
@@ -49,6 +52,7 @@ void bind(nb::module_& module) {
   bind_layers(module);
   bind_genomes(module);
   bind_evaluator(module);
+  bind_training(module);
 }
 
 }  // namespace

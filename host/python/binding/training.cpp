@@ -9,32 +9,46 @@ namespace dagmill::python {
 namespace {
 
 // `theta_gradient` is one row.
-void gradient(const Backpropagator& backpropagator, const View& inputs, const View& output_gradients,
-              const View& theta_gradient, const View* input_gradients, std::uintptr_t stream) {
+void gradient(const Backpropagator& backpropagator, const View& inputs,
+              const View& output_gradients, const View& theta_gradient, const View* input_gradients,
+              std::uintptr_t stream) {
   inputs.with_type([&]<typename T>(T) {
-    backpropagator.gradient(inputs.matrix<const T>(), output_gradients.matrix<const T>(), theta_gradient.matrix<T>().row(0),
-                            input_gradients != nullptr ? std::optional(input_gradients->matrix<T>()) : std::nullopt, make_call(stream));
+    backpropagator.gradient(
+        inputs.matrix<const T>(), output_gradients.matrix<const T>(),
+        theta_gradient.matrix<T>().row(0),
+        input_gradients != nullptr ? std::optional(input_gradients->matrix<T>()) : std::nullopt,
+        make_call(stream));
   });
 }
 
 Optimizer parse_optimizer(std::string_view name) {
   if (name == "adam") return Optimizer::adam;
-  return known(name == "sgd" ? std::optional(Optimizer::sgd) : std::nullopt, name, "an optimizer; use adam or sgd");
+  return known(name == "sgd" ? std::optional(Optimizer::sgd) : std::nullopt, name,
+               "an optimizer; use adam or sgd");
 }
 
-void construct_trainer(Trainer* self, const Model& model, const Options& options, std::string_view loss,
-                       std::string_view optimizer, double learning_rate, double momentum, double beta2, double epsilon,
-                       std::size_t batch_size, bool shuffle, std::uint64_t seed, std::vector<std::string> freeze) {
+void construct_trainer(Trainer* self, const Model& model, const Options& options,
+                       std::string_view loss, std::string_view optimizer, double learning_rate,
+                       double momentum, double beta2, double epsilon, std::size_t batch_size,
+                       bool shuffle, std::uint64_t seed, std::vector<std::string> freeze) {
   new (self) Trainer(model,
-                     {.loss = parse_loss(loss), .optimizer = parse_optimizer(optimizer), .learning_rate = learning_rate,
-                      .momentum = momentum, .beta2 = beta2, .epsilon = epsilon, .batch_size = batch_size,
-                      .shuffle = shuffle, .seed = seed, .freeze = std::move(freeze)},
+                     {.loss = parse_loss(loss),
+                      .optimizer = parse_optimizer(optimizer),
+                      .learning_rate = learning_rate,
+                      .momentum = momentum,
+                      .beta2 = beta2,
+                      .epsilon = epsilon,
+                      .batch_size = batch_size,
+                      .shuffle = shuffle,
+                      .seed = seed,
+                      .freeze = std::move(freeze)},
                      options);
 }
 
 double run_epoch(Trainer& trainer, const View& inputs, const View& targets, std::uintptr_t stream) {
   return inputs.with_type([&]<typename T>(T) {
-    return trainer.run_epoch(inputs.matrix<const T>(), targets.matrix<const T>(), make_call(stream));
+    return trainer.run_epoch(inputs.matrix<const T>(), targets.matrix<const T>(),
+                             make_call(stream));
   });
 }
 
@@ -46,12 +60,14 @@ void bind_training(nb::module_& module) {
 
   nb::class_<Backpropagator>(module, "Backpropagator")
       .def(nb::init<const Model&, Options>(), "model"_a, "options"_a)
-      .def("gradient", gradient, "inputs"_a, "output_gradients"_a, "theta_gradient"_a, "input_gradients"_a.none(), "stream"_a, WithoutGil())
+      .def("gradient", gradient, "inputs"_a, "output_gradients"_a, "theta_gradient"_a,
+           "input_gradients"_a.none(), "stream"_a, WithoutGil())
       .def("set_checkpoint", &Backpropagator::set_checkpoint, "checkpoint"_a, WithoutGil());
 
   nb::class_<Trainer>(module, "Trainer")
-      .def("__init__", construct_trainer, "model"_a, "options"_a, "loss"_a, "optimizer"_a, "learning_rate"_a, "momentum"_a,
-           "beta2"_a, "epsilon"_a, "batch_size"_a, "shuffle"_a, "seed"_a, "freeze"_a, WithoutGil())
+      .def("__init__", construct_trainer, "model"_a, "options"_a, "loss"_a, "optimizer"_a,
+           "learning_rate"_a, "momentum"_a, "beta2"_a, "epsilon"_a, "batch_size"_a, "shuffle"_a,
+           "seed"_a, "freeze"_a, WithoutGil())
       .def("run_epoch", run_epoch, "inputs"_a, "targets"_a, "stream"_a, WithoutGil())
       .def_prop_ro("model", &Trainer::model);
 }

@@ -23,7 +23,7 @@ from ._core import (
     workload_names,
 )
 from ._edges import from_edges, from_layers
-from ._errors import DeviceError, Error, FileError, InputError
+from ._errors import DeviceError, DivergenceError, Error, FileError, InputError
 from ._files import load, save
 from ._generate import generate, irregular_net, pruned_mlp, radix_net, random_dag, scattered_net
 from ._model import Model
@@ -38,6 +38,7 @@ __all__ = [
     "Builder",
     "Checkpoint",
     "DeviceError",
+    "DivergenceError",
     "Error",
     "FileError",
     "InputError",

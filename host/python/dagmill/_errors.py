@@ -15,3 +15,7 @@ class FileError(Error, OSError):
 
 class DeviceError(Error, RuntimeError):
     """A device is absent or has failed."""
+
+
+class DivergenceError(Error, ArithmeticError):
+    """Training has made the loss or a parameter infinite or NaN."""

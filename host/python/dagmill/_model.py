@@ -16,13 +16,14 @@ from ._checkpoint import Checkpoint, CheckpointLike, Path
 from ._errors import InputError
 from ._libraries import Array, Precision
 from ._options import Device, Loss, Options, Tuning
+from ._training import Training
 
 # Guards the models that compile at their first use. A forked child starts with a free one.
 _first_use = threading.Lock()
 os.register_at_fork(after_in_child=lambda: globals().update(_first_use=threading.Lock()))
 
 
-class Model:
+class Model(Training):
     """A network that is ready to run: call it with rows. Any number of threads may share it.
 
     Args:
@@ -66,6 +67,7 @@ class Model:
         self._has_checkpoint = source.has_checkpoint
         self._uncompiled: _core.Model | None = source
         self._compiled: _core.Evaluator | None = None
+        self._backpropagator = None
         self._attempt_plain_call: Callable[[Array, Array], Array] = _decline
 
     def _compile(self) -> None:
@@ -186,7 +188,10 @@ class Model:
 
     def set_checkpoint(self, checkpoint: CheckpointLike) -> None:
         """Binds new weights, compiling again only if it must. Calls in flight keep the old ones."""
-        self._evaluator.set_checkpoint(_checkpoint.to_core(checkpoint))
+        values = _checkpoint.to_core(checkpoint)
+        self._evaluator.set_checkpoint(values)
+        if self._backpropagator is not None:
+            self._backpropagator.set_checkpoint(values)
         if not self._has_checkpoint:
             self._go_live(self._evaluator)
 
@@ -200,6 +205,10 @@ class Model:
     ) -> Model:
         """Another model with this architecture and checkpoint. Options left out stay the same."""
         return Model._wrap(self._source, self._options.replace(device, precision, threads, tuning))
+
+    def with_keep_zeros(self, keep_zeros: bool = True) -> Model:
+        """Another model, whose zero weights stay zero in `gradient` and `fit`, or may grow."""
+        return Model._wrap(_core.with_keep_zeros(self._source, keep_zeros), self._options)
 
     @property
     def architecture(self) -> _core.Architecture:

@@ -6,7 +6,13 @@
 namespace dagmill::cuda {
 namespace {
 
-// Room for `tiles` tiles, or for as many as memory allows: then `tiles` is lowered.
+template <typename T>
+std::size_t tile_count(const Plan& plan, std::size_t rows) {
+  return (rows * sizeof(T) + plan.tile_bytes - 1) / plan.tile_bytes;
+}
+
+}  // namespace
+
 Scratch allocate_tiles(const Gpu& gpu, const Plan& plan, std::size_t& tiles, cudaStream_t stream) {
   for (;; tiles /= 2) {
     try {
@@ -16,13 +22,6 @@ Scratch allocate_tiles(const Gpu& gpu, const Plan& plan, std::size_t& tiles, cud
     }
   }
 }
-
-template <typename T>
-std::size_t tile_count(const Plan& plan, std::size_t rows) {
-  return (rows * sizeof(T) + plan.tile_bytes - 1) / plan.tile_bytes;
-}
-
-}  // namespace
 
 template <typename T>
 void queue_tiles(const Gpu& gpu, const Plan& plan, const Batch<T>& batch, cudaStream_t stream) {
@@ -44,6 +43,24 @@ void queue_tiles(const Gpu& gpu, const Plan& plan, const Batch<T>& batch, cudaSt
 }
 
 template <typename T>
+void queue_slice(const Plan& plan, const Program& program, const Job<T>& job,
+                 MatrixView<const T> inputs, MatrixView<T> outputs, T* values,
+                 cudaStream_t stream) {
+  const Batch<T> batch{.shared = job, .inputs = {inputs}, .outputs = {outputs}};
+  if (plan.kernel != CudaKernel::wave) {
+    const auto blocks = static_cast<unsigned>(tile_count<T>(plan, inputs.rows));
+    return check(Kernels<T>::run_tiles(plan, batch, blocks, values, stream), "launching a kernel");
+  }
+  const auto wave_count = static_cast<int>(job.program.wave_count);
+  for (int step = -1; step <= wave_count; ++step) {
+    std::size_t items = step < 0 ? inputs.columns : outputs.columns;
+    if (step >= 0 && step < wave_count)
+      items = program.waves[step + 1].first_group - program.waves[step].first_group;
+    check(Kernels<T>::run_wave(plan, batch, step, items, values, stream), "launching a kernel");
+  }
+}
+
+template <typename T>
 void queue_waves(const Gpu& gpu, const Plan& plan, const Program& program, const Job<T>& job,
                  MatrixView<const T> inputs, MatrixView<T> outputs, cudaStream_t stream) {
   constexpr std::size_t kMostGridRows = 65535;
@@ -52,24 +69,20 @@ void queue_waves(const Gpu& gpu, const Plan& plan, const Program& program, const
                               std::min(kMostGridRows, tile_count<T>(plan, inputs.rows)));
   const Scratch scratch = allocate_tiles(gpu, plan, tiles, stream);
   const std::size_t slice_rows = tiles * plan.tile_bytes / sizeof(T);
-  const auto wave_count = static_cast<int>(job.program.wave_count);
 
   for (std::size_t row = 0; row < inputs.rows; row += slice_rows) {
     const std::size_t rows = std::min(slice_rows, inputs.rows - row);
-    const Batch<T> batch{
-        .shared = job, .inputs = {inputs.slice(row, rows)}, .outputs = {outputs.slice(row, rows)}};
-    for (int step = -1; step <= wave_count; ++step) {
-      std::size_t items = step < 0 ? inputs.columns : outputs.columns;
-      if (step >= 0 && step < wave_count)
-        items = program.waves[step + 1].first_group - program.waves[step].first_group;
-      check(Kernels<T>::run_wave(plan, batch, step, items, scratch.as<T>(), stream),
-            "launching a kernel");
-    }
+    queue_slice(plan, program, job, inputs.slice(row, rows), outputs.slice(row, rows),
+                scratch.as<T>(), stream);
   }
 }
 
 template void queue_tiles(const Gpu&, const Plan&, const Batch<float>&, cudaStream_t);
 template void queue_tiles(const Gpu&, const Plan&, const Batch<double>&, cudaStream_t);
+template void queue_slice(const Plan&, const Program&, const Job<float>&, MatrixView<const float>,
+                          MatrixView<float>, float*, cudaStream_t);
+template void queue_slice(const Plan&, const Program&, const Job<double>&, MatrixView<const double>,
+                          MatrixView<double>, double*, cudaStream_t);
 template void queue_waves(const Gpu&, const Plan&, const Program&, const Job<float>&,
                           MatrixView<const float>, MatrixView<float>, cudaStream_t);
 template void queue_waves(const Gpu&, const Plan&, const Program&, const Job<double>&,

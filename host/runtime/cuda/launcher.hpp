@@ -24,6 +24,15 @@ Job<T> place_job(Upload& upload, const Program& program, const std::vector<T>& w
 template <typename T>
 void queue_tiles(const Gpu& gpu, const Plan& plan, const Batch<T>& batch, cudaStream_t stream);
 
+/// Room for `tiles` tiles, or for as many as memory allows: then `tiles` is lowered.
+Scratch allocate_tiles(const Gpu& gpu, const Plan& plan, std::size_t& tiles, cudaStream_t stream);
+
+/// Queues one job on the cached tile kernel or the wave kernel, for as many rows as `values` has
+/// tiles for. Their slots stay there, as values[tile][slot][row].
+template <typename T>
+void queue_slice(const Plan& plan, const Program& program, const Job<T>& job,
+                 MatrixView<const T> inputs, MatrixView<T> outputs, T* values, cudaStream_t stream);
+
 /// Queues one job on the wave kernel, a slice of rows at a time. `program` is the job's, on the
 /// host.
 template <typename T>
