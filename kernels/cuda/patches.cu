@@ -51,21 +51,20 @@ DAGMILL_OP void add_pack(const std::uint32_t* operands, const T* pack, std::uint
 
 // Returns the warp's total of sum `lane % 16`. In each round a lane hands half of its sums to its
 // partner and adds the other half, so sixteen totals take sixteen shuffles.
-template <typename T>
+template <unsigned kHalf = kPatchSums / 2, typename T>
 DAGMILL_OP T add_lanes(T (&sums)[kPatchSums], unsigned lane) {
+  const bool keeps_upper = (lane & kHalf) != 0;
 #pragma unroll
-  for (unsigned round = 1; round <= 4; ++round) {
-    const unsigned half = kPatchSums >> round;
-    const bool keeps_upper = (lane & half) != 0;
-#pragma unroll
-    for (unsigned i = 0; i < half; ++i) {
-      const T lower = sums[i];
-      const T upper = sums[i + half];
-      sums[i] = (keeps_upper ? upper : lower) +
-                __shfl_xor_sync(kWholeWarp, keeps_upper ? lower : upper, half);
-    }
+  for (unsigned i = 0; i < kHalf; ++i) {
+    const T kept = select(keeps_upper, sums[i + kHalf], sums[i]);
+    const T given = select(keeps_upper, sums[i], sums[i + kHalf]);
+    sums[i] = kept + __shfl_xor_sync(kWholeWarp, given, kHalf);
   }
-  return sums[0] + __shfl_xor_sync(kWholeWarp, sums[0], kPatchSums);
+  if constexpr (kHalf > 1) {
+    return add_lanes<kHalf / 2>(sums, lane);
+  } else {
+    return sums[0] + __shfl_xor_sync(kWholeWarp, sums[0], kPatchSums);
+  }
 }
 
 // A warp takes one patch through one part of the rows, with its lanes across packs of rows.
