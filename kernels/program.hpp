@@ -22,20 +22,23 @@
 /// How a node combines its sources v[i], with weights w[i]; `sum` stands apart in every kernel.
 ///
 ///     dot                        bias + v[0] * v[1] + v[2] * v[3] + ...
-///     chain                      the same, but a pair that starts with 0 adds 0, even beside a NaN
-///     gate                       0 where v[1] equals w[0] or w[1], and else v[0]: a clamp,
-///     backwards product, max, min, maxabs  of the terms w[i] * v[i] divide ... select          of
-///     v[0], v[1] and v[2], without weights
+///     product, max, min, maxabs  of the terms w[i] * v[i]
+///     divide ... select          of v[0], v[1] and v[2], without weights
 #define DAGMILL_OPS_BESIDE_SUM(X) \
-  X(dot)                          \
-  X(chain) X(gate) X(product) X(max) X(min) X(maxabs) X(divide) X(power) X(less) X(equal) X(select)
+  X(dot) X(product) X(max) X(min) X(maxabs) X(divide) X(power) X(less) X(equal) X(select)
+
+/// Only gradients have these, and `slope`.
+///
+///     chain  a dot in which a pair that starts with 0 adds 0, even beside a NaN
+///     gate   a clamp, backwards: 0 where v[1] equals w[0] or w[1], and else v[0]
+#define DAGMILL_BACKWARD_OPS(X) X(chain) X(gate)
 
 namespace dagmill {
 
 enum class Op : std::uint8_t {
   sum,  ///< bias + w[0] * v[0] + w[1] * v[1] + ...
 #define DAGMILL_ENUMERATOR(name) name,
-  DAGMILL_OPS_BESIDE_SUM(DAGMILL_ENUMERATOR)
+  DAGMILL_OPS_BESIDE_SUM(DAGMILL_ENUMERATOR) DAGMILL_BACKWARD_OPS(DAGMILL_ENUMERATOR)
 #undef DAGMILL_ENUMERATOR
   /// An activation, backwards: v[0] times its slope where it took v[1] to v[2]. The kind names the
   /// activation, and there is no epilogue.

@@ -116,7 +116,10 @@ class CudaLearner final : public Learner {
     };
     if (tuning.cuda_kernel == CudaKernel::automatic) tuning.cuda_kernel = choose().kernel;
     if (tuning.cuda_kernel == CudaKernel::shared_tile) tuning.cuda_kernel = CudaKernel::cached_tile;
-    return choose();
+    cuda::Plan plan = choose();
+    plan.form = cuda::Form::backward;
+    plan.block_threads = std::min(plan.block_threads, cuda::max_block_threads(plan.form));
+    return plan;
   }
 
   void run_pass(const StatePass& pass, const PlacedPass& placed) const {

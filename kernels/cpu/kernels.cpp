@@ -59,6 +59,7 @@ void run_program(const Job<T>& job, Tile<T, kRows> tile) {
     run_op<Op::name>(context, groups); \
     break;
         DAGMILL_OPS_BESIDE_SUM(DAGMILL_CASE)
+        DAGMILL_BACKWARD_OPS(DAGMILL_CASE)
 #undef DAGMILL_CASE
     }
     if (needs_second_pass(kind)) {

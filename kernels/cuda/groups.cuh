@@ -132,7 +132,7 @@ DAGMILL_OP void sum_group(const Job<T>& job, const Task<T>& task, const LaneType
   const int width = task.kind.width;
   const bool is_packed = kForm != Form::jobs || task.kind.in_theta == 0;
   if (is_packed && width == 1) return sum_nodes<1, true>(job, task, 0, lane);
-  if constexpr (kForm == Form::grouped || kForm == Form::grouped2) {
+  if constexpr (kForm == Form::backward || kForm == Form::grouped || kForm == Form::grouped2) {
     if (width == kMaxWidth) return sum_nodes<kMaxWidth, true>(job, task, 0, lane);
     if (width == 4) return sum_nodes<4, true>(job, task, 0, lane);
     sum_nodes<2, true>(job, task, 0, lane);
@@ -157,32 +157,31 @@ DAGMILL_OP void combine_node(const Job<T>& job, const Task<T>& task, const LaneT
   lane.store(__ldg(job.program.targets + group.first_node), result, task.low, task.high);
 }
 
-/// An activation backwards, a row at a time: that takes few registers, and its code stands once.
 template <typename T, typename LaneType>
 DAGMILL_OP void slope_node(const Job<T>& job, const Task<T>& task, const LaneType& lane) {
-  constexpr unsigned kPacks = LaneType::kRows / kPackRows<T>;
-  const auto slots =
-      load_constant<Array<std::uint32_t, kEdgeAlignment>>(job.program.sources + task.group.sources);
-  const std::uint32_t target = __ldg(job.program.targets + task.group.first_node);
-#pragma unroll 1
-  for (unsigned row = 0; row < LaneType::kRows; ++row) {
-    const auto value = [&](std::uint32_t slot) -> T& {
-      return lane.tile.pack(slot, row < kPackRows<T> ? lane.bytes[0] : lane.bytes[kPacks - 1])
-          .at[row % kPackRows<T>];
-    };
-    T result = value(slots.at[0]);
-    const T x = value(slots.at[1]);
-    const T y = value(slots.at[2]);
-    switch (task.kind.activation) {
-#define DAGMILL_CASE(name)                              \
-  case Activation::name:                                \
-    result = pull_back<Activation::name>(result, x, y); \
+  typename LaneType::Rows rows[3];  // The gradient, x and y.
+#pragma unroll
+  for (int i = 0; i < 3; ++i)
+    lane.load(__ldg(job.program.sources + task.group.sources + i), rows[i]);
+  switch (task.kind.activation) {
+#define DAGMILL_CASE(name)                                                   \
+  case Activation::name:                                                     \
+    _Pragma("unroll") for (int i = 0; i < LaneType::kRows; ++i) rows[0][i] = \
+        pull_back<Activation::name>(rows[0][i], rows[1][i], rows[2][i]);     \
     break;
-      DAGMILL_ACTIVATIONS(DAGMILL_CASE)
+    DAGMILL_ACTIVATIONS(DAGMILL_CASE)
 #undef DAGMILL_CASE
-    }
-    value(target) = result;
   }
+  lane.store(__ldg(job.program.targets + task.group.first_node), rows[0], task.low, task.high);
+}
+
+template <typename T, typename LaneType>
+DAGMILL_OP void run_backward_op(const Job<T>& job, const Task<T>& task, const LaneType& lane) {
+#define DAGMILL_BRANCH(name) \
+  if (task.kind.op == Op::name) return combine_node<Op::name>(job, task, lane);
+  DAGMILL_BACKWARD_OPS(DAGMILL_BRANCH)
+#undef DAGMILL_BRANCH
+  slope_node(job, task, lane);
 }
 
 /// Applies an epilogue that is more than a clamp to a node's stored result. Doing that apart from
@@ -230,13 +229,8 @@ DAGMILL_OP void run_group(const Job<T>& job, const Group group, const LaneType& 
     break;
       DAGMILL_OPS_BESIDE_SUM(DAGMILL_CASE)
 #undef DAGMILL_CASE
-      case Op::slope:
-        // Gradients keep their values in device memory, so the shared tile kernels do without.
-        if constexpr (std::is_same_v<decltype(lane.tile), Tile<T, false>>)
-          slope_node(job, task, lane);
-        return;
-      case Op::sum:
-        break;
+      default:
+        if constexpr (kForm == Form::backward) return run_backward_op(job, task, lane);
     }
   }
   if (!task.kind.affine && task.kind.activation == Activation::identity) return;

@@ -156,6 +156,10 @@ KernelFunction<T> kernel_function(CudaKernel kernel) {
 
 template <typename T>
 KernelFunction<T> kernel_function(CudaKernel kernel, Form form) {
+  if (form == Form::backward) {
+    return kernel == CudaKernel::wave ? wave_kernel<T, Form::backward>
+                                      : tile_kernel<T, Form::backward, false>;
+  }
 #if EXPERIMENT
   if constexpr (sizeof(T) == 4) {
     if (form == Form::gather2) return kernel_function<T, Form::gather2>(kernel);

@@ -24,6 +24,9 @@ enum class Form : std::uint8_t {
   gather2,
   grouped2,
   jobs,  ///< For populations, and for many checkpoints with θ read in place.
+  /// `grouped` with the ops of gradients, which so cost the others no registers. It keeps no values
+  /// in shared memory.
+  backward,
 };
 
 constexpr int max_block_threads(Form form) {
