@@ -137,6 +137,17 @@ def test_an_untrained_scale_is_not_a_mask(write):
     assert trainable(model) == {"w": True, "gain": True}
 
 
+def test_a_learned_scalar_is_a_parameter_wherever_it_stands(write):
+    body = "two = Constant<value_float=2.0>() c = Mul(cap, two) m = Clip(x, val_1, c) y = Pow(m, p)"
+    arrays = {"cap": np.float32(1), "p": np.float32(3), "val_1": np.float32(0)}
+    model = write("(float[N,3] x) => (float[N,3] y)", body, **arrays)
+    checkpoint = model.with_name("other.json")
+    checkpoint.write_text(json.dumps({"cap": 2, "p": 2, "val_1": 0}))
+    x = np.array([[-1.0, 3, 5]])
+    assert_close(run(model, x, "--checkpoint", checkpoint), np.array([[0, 9, 16]]))
+    assert trainable(model) == {"cap": True, "p": True, "val_1": False}
+
+
 def test_running_statistics_are_fixed_and_the_order_is_the_files(write):
     arrays = {name: np.abs(normal(3)) for name in ["v", "m", "b", "s", "unused"]}
     body = "y = BatchNormalization(x, s, b, m, v)"

@@ -56,7 +56,7 @@ Tensor Call::fixed_input(std::size_t input) {
 bool Call::is_literal(std::size_t input) const {
   const Value& operand = value(input);
   return is_constant(input) ? volume(operand.shape()) == 1
-                            : operand.stored != nullptr && operand.shape().empty();
+                            : operand.stored != nullptr && looks_literal(*operand.stored);
 }
 
 double Call::number(std::size_t input) {

@@ -37,7 +37,7 @@ class Call {
   [[nodiscard]] bool is_constant(std::size_t input) const {
     return translator_.is_constant(value(input));
   }
-  /// Whether an input is one number, and either a constant or an initializer without axes.
+  /// Whether an input is one number, and either a constant or an initializer that `looks_literal`.
   [[nodiscard]] bool is_literal(std::size_t input) const;
   std::vector<double> numbers(std::size_t input) { return translator_.numbers(value(input)); }
   double number(std::size_t input);

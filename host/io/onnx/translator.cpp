@@ -63,15 +63,22 @@ void list_unsupported(const File& file, const Graph& graph, std::vector<std::str
   }
 }
 
-// Exporters store the literals of a model's code as initializers too, and not every exporter puts
-// running statistics and masks where their use shows what they are.
+// Not every exporter puts running statistics and masks where their use shows what they are.
 bool looks_fixed(const StoredTensor& stored) {
   const std::string_view name = stored.name;
-  return stored.shape.empty() || (volume(stored.shape) == 1 && name.starts_with("val_")) ||
-         name.ends_with("running_mean") || name.ends_with("running_var") || name.ends_with("mask");
+  return looks_literal(stored) || name.ends_with("running_mean") || name.ends_with("running_var") ||
+         name.ends_with("mask");
 }
 
 }  // namespace
+
+bool looks_literal(const StoredTensor& stored) {
+  const std::string_view name = stored.name;
+  if (name.starts_with("val_")) return volume(stored.full_shape()) == 1;
+  const auto has = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
+  return stored.full_shape().empty() && (has("scalar_tensor") || has("_default") || has("_cast") ||
+                                         has("const") || has("__") || has(":") || has("/"));
+}
 
 void check_supported(const File& file) {
   std::vector<std::string> lines;

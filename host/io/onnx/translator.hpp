@@ -93,6 +93,10 @@ class Translator {
   double moved_ = 0;
 };
 
+/// Whether an initializer is one number under a name that an exporter has made up, and so a literal
+/// of the model's code. A scalar that was learned has the name that its author gave it.
+bool looks_literal(const StoredTensor& stored);
+
 /// Throws one InputError that lists every operation that cannot be translated.
 void check_supported(const File& file);
 

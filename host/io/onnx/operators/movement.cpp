@@ -165,7 +165,7 @@ void pad(Call& call) {
   if (pads.size() != 2 * axes.size()) refuse("it needs two pads for each axis");
   const Tensor fill = !call.has(2)         ? call.net().constant(call.real("value", 0))
                       : call.is_literal(2) ? call.net().constant(call.number(2))
-                                           : call.fixed_input(2).reshape({});
+                                           : call.input(2).reshape({});
   for (std::size_t i = 0; i < axes.size(); ++i) {
     x = pad_axis(call, x, x.axis(axes[i]), pads[i], pads[axes.size() + i], fill);
   }
