@@ -6,14 +6,16 @@
 namespace dagmill {
 
 LinearMap::LinearMap(Builder& builder, Tensor weights, const Function& function)
-    : builder_(builder), weights_(std::move(weights)), function_(builder.add_function(function)) {
+    : builder_(builder),
+      weights_(std::move(weights)),
+      entries_(weights_.entries()),
+      function_(builder.add_function(function)) {
   if (function.reduce() != Reduce::sum) refuse("the function of a layer's nodes must be a sum");
 }
 
 double LinearMap::fan_in(const Tensor& weights) {
-  const auto entries = weights.entries();
-  if (!entries || weights.size() == 0) return static_cast<double>(weights.extent(-1));
-  return static_cast<double>(entries->size()) / static_cast<double>(weights.size()) *
+  if (!weights.is_sparse() || weights.size() == 0) return static_cast<double>(weights.extent(-1));
+  return static_cast<double>(weights.entry_count()) / static_cast<double>(weights.size()) *
          static_cast<double>(weights.extent(-1));
 }
 
@@ -26,10 +28,10 @@ RefList LinearMap::list(std::span<const Ref> refs, const Columns& columns) {
 LinearMap::Row LinearMap::make_row(std::int64_t row, std::span<const Ref> sources) {
   Row result;
   scratch_.clear();
-  if (const auto entries = weights_.entries()) {
+  if (weights_.is_sparse()) {
     const std::int64_t start = row * std::ssize(sources);
-    for (auto entry = std::ranges::lower_bound(*entries, start, {}, &Tensor::Entry::position);
-         entry != entries->end() && entry->position - start < std::ssize(sources); ++entry) {
+    for (auto entry = std::ranges::lower_bound(entries_, start, {}, &Tensor::Entry::position);
+         entry != entries_.end() && entry->position - start < std::ssize(sources); ++entry) {
       const auto column = static_cast<std::uint32_t>(entry->position - start);
       if (sources[column] == Ref::zero()) continue;
       result.columns.push_back(column);
@@ -59,7 +61,7 @@ void LinearMap::apply(std::span<const Ref> sources, std::int64_t first_row,
     rows.push_back(run ? Row{*run} : make_row(row, sources));
   }
 
-  const bool is_sparse = weights_.entries().has_value();
+  const bool is_sparse = weights_.is_sparse();
   RefList source_list = is_sparse ? RefList{} : list(sources, present);
   for (std::size_t i = 0; i < biases.size(); ++i) {
     if (is_sparse && (i == 0 || rows[i].columns != rows[i - 1].columns)) {
@@ -97,8 +99,8 @@ Tensor TensorBuilder::matmul(const Tensor& a, const Tensor& b, const std::option
   const std::int64_t outputs = weights.extent(-2);
   vectors = vectors.broadcast_to(joined(stack, {vectors.extent(-2), depth}));
   const double fan_in = LinearMap::fan_in(weights);
-  const double listed = weights.entries() ? fan_in * static_cast<double>(biases.size())
-                                          : static_cast<double>(vectors.size());
+  const double listed = weights.is_sparse() ? fan_in * static_cast<double>(biases.size())
+                                            : static_cast<double>(vectors.size());
   const Dependence dependence = computed_from(a, b, biases);
   if (!admit(shape, fan_in, listed)) return Tensor::placeholder(shape, dependence);
   if (biases.size() == 0) return biases.reshape(shape);

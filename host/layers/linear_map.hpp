@@ -40,6 +40,7 @@ class LinearMap {
 
   Builder& builder_;
   Tensor weights_;
+  std::vector<Tensor::Entry> entries_;
   Builder::FunctionId function_;
   /// By the first row and the columns whose sources are absent.
   std::map<std::pair<std::int64_t, Columns>, std::vector<Row>> rows_;

@@ -1,6 +1,5 @@
 #include "dagmill/tensor.hpp"
 
-#include <numeric>
 #include <utility>
 
 #include "host/layers/shapes.hpp"
@@ -121,9 +120,20 @@ std::vector<Ref> Tensor::refs() const {
   return result;
 }
 
-std::optional<std::span<const Tensor::Entry>> Tensor::entries() const {
-  if (!is_sparse_) return std::nullopt;
-  return *entries_;
+std::vector<Tensor::Entry> Tensor::entries() const {
+  if (!is_sparse_) return {};
+  std::vector<Entry> result = *entries_;
+  if (even_stride()) return result;
+  for (Entry& entry : result) {
+    std::int64_t position = 0;
+    for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
+      if (shape_[axis] == 1) continue;
+      position = position * shape_[axis] + entry.position / strides_[axis] % shape_[axis];
+    }
+    entry.position = position;
+  }
+  std::ranges::sort(result, {}, &Entry::position);
+  return result;
 }
 
 std::optional<RefList> Tensor::as_run() const {
@@ -155,6 +165,9 @@ Tensor Tensor::reshape(Shape shape) const {
       while (shape_[from] == 1) ++from;
       result.strides_[to] = strides_[from++];
     }
+  } else if (is_sparse_) {
+    result = Tensor(shape, entries(), dependence_);
+    result.is_placeholder_ = is_placeholder_;
   } else {
     return {std::move(shape), refs(), dependence_};
   }
@@ -166,25 +179,11 @@ Tensor Tensor::transpose(const Shape& order) const {
   if (std::ssize(order) != rank() || !std::ranges::is_permutation(order, counting(0, rank()))) {
     refuse(to_string(order), " is not an order of the axes of ", to_string(shape_));
   }
-  if (std::ranges::is_sorted(order)) return *this;
   Tensor result = *this;
   for (std::size_t axis = 0; axis < order.size(); ++axis) {
     result.shape_[axis] = shape_[order[axis]];
     result.strides_[axis] = strides_[order[axis]];
   }
-  if (!is_sparse_) return result;
-
-  const Shape old_strides = contiguous_strides(shape_);
-  std::vector<Entry> moved = *entries_;
-  for (Entry& entry : moved) {
-    std::int64_t position = 0;
-    for (const std::int64_t axis : order) {
-      position = position * shape_[axis] + entry.position / old_strides[axis] % shape_[axis];
-    }
-    entry.position = position;
-  }
-  result = Tensor(result.shape_, std::move(moved), dependence_);
-  result.is_placeholder_ = is_placeholder_;
   return result;
 }
 

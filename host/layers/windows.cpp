@@ -128,9 +128,9 @@ Tensor TensorBuilder::slide(const Tensor& x, const Tensor& weights,
   const Shape shape = joined(joined({x.extent(0)}, sliding.positions()), {outputs});
   const double fan_in = LinearMap::fan_in(weights) * sliding.density();
   const double listed = static_cast<double>(volume(shape)) *
-                        (weights.entries() ? fan_in
-                                           : static_cast<double>(weights.extent(1) * groups) /
-                                                 static_cast<double>(outputs));
+                        (weights.is_sparse() ? fan_in
+                                             : static_cast<double>(weights.extent(1) * groups) /
+                                                   static_cast<double>(outputs));
   const Dependence dependence = computed_from(x, weights, biases);
   if (!admit(shape, fan_in, listed)) return Tensor::placeholder(shape, dependence).move_axis(-1, 1);
 

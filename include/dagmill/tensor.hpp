@@ -48,8 +48,14 @@ class Tensor {
 
   /// The elements in C order.
   [[nodiscard]] std::vector<Ref> refs() const;
-  /// The entries in order of position, if the tensor is sparse.
-  [[nodiscard]] std::optional<std::span<const Entry>> entries() const;
+  /// Whether it was made by `sparse`, and has at most been transposed or reshaped since.
+  [[nodiscard]] bool is_sparse() const { return is_sparse_; }
+  /// The elements that are there: for a tensor that is not sparse, all.
+  [[nodiscard]] std::int64_t entry_count() const {
+    return is_sparse_ ? std::ssize(*entries_) : size_;
+  }
+  /// Those of a sparse tensor, in order of position; none for any other.
+  [[nodiscard]] std::vector<Entry> entries() const;
   /// The elements as a list that takes no storage, if they are known to be evenly spaced.
   [[nodiscard]] std::optional<RefList> as_run() const;
 
@@ -83,7 +89,7 @@ class Tensor {
   std::shared_ptr<const std::vector<Ref>> refs_;
   std::shared_ptr<const std::vector<Entry>> entries_;
   bool is_placeholder_ = false;
-  bool is_sparse_ = false;  // Whether the view is all of `entries_`, in order.
+  bool is_sparse_ = false;  // Whether the view holds each of `entries_` once.
 };
 
 /// Joins tensors whose other extents agree.

@@ -47,7 +47,8 @@ TEST(Tensor, SparseStaysSparseWhenTransposedOrReshaped) {
   EXPECT_THAT(indices(sparse), ElementsAre(-1, 1, -1, -1, -1, 0));
   const Tensor moved = sparse.transpose({1, 0}).reshape({6});
   EXPECT_THAT(indices(moved), ElementsAre(-1, -1, 1, -1, -1, 0));
-  EXPECT_TRUE(moved.entries());
+  ASSERT_EQ(moved.entries().size(), 2);
+  EXPECT_EQ(moved.entries()[0].position, 2);
   EXPECT_THAT(indices(sparse.slice(1, 1, 2)), ElementsAre(1, -1, -1, 0));
 }
 

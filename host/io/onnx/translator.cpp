@@ -131,7 +131,7 @@ const Value& Translator::find(std::string_view name) const {
 
 void Translator::define(std::string_view name, Value value) {
   if (value.tensor.dependence() != Dependence::constants) {
-    if (!value.tensor.entries()) moved_ += static_cast<double>(value.tensor.size());
+    moved_ += static_cast<double>(value.tensor.entry_count());
   } else if (!value.tensor.as_run()) {
     charge(value.tensor.size());
   }
