@@ -47,8 +47,8 @@ def gradients(bench: Bench) -> Iterator[Figure]:
 def training_steps(bench: Bench) -> Iterator[Figure]:
     for spec in ("pruned98", "irregular"):
         workload = bench.open_workload(spec)
-        for batch in (64, 1024):
-            yield from _training_step(bench, workload, batch, steps=2 if bench.quick else 8)
+        for batch, steps in ((64, 32), (1024, 8)):
+            yield from _training_step(bench, workload, batch, 2 if bench.quick else steps)
 
 
 def _training_step(bench: Bench, workload: Workload, batch: int, steps: int) -> Iterator[Figure]:
