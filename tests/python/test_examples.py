@@ -38,7 +38,25 @@ def test_prune_and_run(example):
     assert figure("unseen digits #", output) > 0.9
 
 
-@pytest.mark.parametrize("page", ["python.md", "populations.md"])
+def test_fit_curve(example, tmp_path):
+    pytest.importorskip("matplotlib")
+    output = example("fit_curve.py", tmp_path / "curve.png")
+    errors = [figure(f"width {width}: mean squared error #", output) for width in (1, 4, 16)]
+    assert errors[0] > errors[1] > 20 * errors[2]
+    assert (tmp_path / "curve.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_fine_tune_digits(example):
+    pytest.importorskip("sklearn")
+    output = example("fine_tune_digits.py")
+    dense, pruned, tuned = (
+        figure(f"{stage}: accuracy #", output) for stage in ("dense", "pruned", "fine-tuned")
+    )
+    assert pruned < dense - 0.1 < dense - 0.03 < tuned
+    assert figure("fine-tuned: .* with # ", output) < 0.12 * figure("dense: .* with # ", output)
+
+
+@pytest.mark.parametrize("page", ["python.md", "populations.md", "training.md"])
 def test_manual(run_python, root, tmp_path, page):
     for library in ["dask", "neat", "scipy", "torch"]:
         pytest.importorskip(library)

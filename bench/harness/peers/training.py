@@ -1,4 +1,4 @@
-"""Plain gradient descent on a sparse graph in PyTorch, masked dense or sparse."""
+"""Plain gradient descent on a sparse graph in PyTorch, masked dense or in two sparse forms."""
 
 from functools import partial
 
@@ -17,11 +17,16 @@ class _Wave:
     """Maps [values, rows] to [nodes, rows]."""
 
     def __init__(
-        self, matrix: sparse.csr_array, bias: Floats, relu: NDArray[np.bool_], masked: bool
+        self, matrix: sparse.csr_array, bias: Floats, relu: NDArray[np.bool_], form: str
     ) -> None:
+        masked = form == "masked dense"
+        self._bags: tuple[Tensor, Tensor] | None = None
         self._mask = torch.from_numpy((matrix != 0).toarray()).float() if masked else None
         if masked:
             self._weights = torch.from_numpy(matrix.toarray())
+        elif form == "embedding bag":
+            self._bags = torch.tensor(matrix.indices), torch.tensor(matrix.indptr[:-1])
+            self._weights = torch.tensor(matrix.data)
         else:
             parts = csr_parts(matrix.copy(), torch.device("cpu"))
             self._weights = torch.sparse_csr_tensor(*parts, matrix.shape)
@@ -32,13 +37,21 @@ class _Wave:
         )
 
     def __call__(self, values: Tensor) -> Tensor:
-        addmm = torch.sparse.addmm if self._mask is None else torch.addmm
-        total = addmm(self._bias.expand(-1, values.shape[1]), self._weights, values)
+        if self._bags:
+            sources, starts = self._bags
+            total = self._bias + torch.nn.functional.embedding_bag(
+                sources, values, starts, mode="sum", per_sample_weights=self._weights
+            )
+        else:
+            addmm = torch.sparse.addmm if self._mask is None else torch.addmm
+            total = addmm(self._bias.expand(-1, values.shape[1]), self._weights, values)
         return total.relu_() if self._floor is None else total.clamp(min=self._floor)
 
     def descend(self, rate: float) -> None:
         with torch.no_grad():
-            if self._mask is None:
+            if self._bags:
+                self._weights.sub_(self._weights.grad, alpha=rate)
+            elif self._mask is None:
                 self._weights.values().sub_(self._weights.grad.values(), alpha=rate)
             else:
                 self._weights.addcmul_(self._weights.grad, self._mask, value=-rate)
@@ -49,13 +62,13 @@ class _Wave:
 def settings(graph: Graph, x: Floats, targets: Floats, batch: int, rate: float) -> Settings:
     """A run is one epoch, and returns its mean squared error."""
 
-    def prepare(masked: bool) -> Run:
+    def prepare(form: str) -> Run:
         waves = [
             _Wave(
                 wave.matrix if graph.layers else wave.matrix[:, 1 : wave.start],
                 wave.bias,
                 wave.activations == RELU,
-                masked,
+                form,
             )
             for wave in graph.layers or graph.schedule.waves
         ]
@@ -74,5 +87,5 @@ def settings(graph: Graph, x: Floats, targets: Floats, batch: int, rate: float) 
         batches = [torch.from_numpy(array).split(batch) for array in (x, targets)]
         return lambda: np.mean(list(map(step, *batches)))
 
-    yield "masked dense", partial(prepare, True)
-    yield "sparse", partial(prepare, False)
+    for form in ("masked dense", "sparse", "embedding bag"):
+        yield form, partial(prepare, form)

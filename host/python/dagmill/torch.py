@@ -54,7 +54,9 @@ class Module(torch.nn.Module):
         """The inner model, bound anew if theta has changed."""
         values = theta.detach().cpu()
         if not torch.equal(values, self._bound):
-            self._model.set_checkpoint(self._values.masked_scatter(self._trainable, values.double()))
+            self._model.set_checkpoint(
+                self._values.masked_scatter(self._trainable, values.double())
+            )
             self._bound = values.clone()
         return self._model
 
