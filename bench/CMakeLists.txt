@@ -1,7 +1,7 @@
 dagmill_require(benchmark cli11 fmt hwy)
 
 add_library(dagmill_bench_support STATIC
-  native/batch.cpp native/peak.cpp native/spec.cpp native/trial.cpp native/workloads.cpp)
+  native/batch.cpp native/gradient.cpp native/peak.cpp native/spec.cpp native/trial.cpp native/workloads.cpp)
 dagmill_configure(dagmill_bench_support)
 target_link_libraries(dagmill_bench_support PUBLIC dagmill deps::fmt PRIVATE deps::hwy)
 target_compile_definitions(dagmill_bench_support PRIVATE HWY_DISABLE_PCLMUL_AES)

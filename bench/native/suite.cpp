@@ -7,6 +7,7 @@
 #include <functional>
 #include <new>
 
+#include "bench/native/gradient.hpp"
 #include "bench/native/peak.hpp"
 #include "bench/native/trial.hpp"
 #include "dagmill/io.hpp"
@@ -106,6 +107,20 @@ class Suite {
         add(name + (rows > 0 ? std::to_string(rows) : "large"),
             [=, this](State& state) { evaluate(state, spec, variant, rows); });
       }
+    }
+    for (const Variant& variant : variants()) {
+      if ((variant.name != "cpu" && variant.name != "cuda") || spec.starts_with("population") ||
+          spec.starts_with("checkpoints"))
+        continue;
+      add(spec + "/gradient_" + variant.name, [=, this](State& state) {
+        const Workload& workload = workload_for(spec);
+        const GradientTrial& trial = gradient_.get(spec + variant.name, [&] {
+          return GradientTrial(workload, variant.options, variant.memory);
+        });
+        while (state.KeepRunning()) trial.run();
+        state.counters["rows"] = static_cast<double>(trial.rows());
+        report_rate(state, "edges", workload.edges * static_cast<double>(trial.rows()));
+      });
     }
     add(spec + "/compile", [=, this](State& state) {
       const Workload& workload = workload_for(spec);
@@ -214,6 +229,7 @@ class Suite {
   Latest<Expectation> expectation_;
   Latest<Trial> trial_;
   Latest<Batch> batch_;
+  Latest<GradientTrial> gradient_;
   bool passed_ = true;
 };
 

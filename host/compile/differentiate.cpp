@@ -22,6 +22,7 @@ class Reverser {
       : graph_(graph),
         builder_(graph),
         node_count_(static_cast<std::uint32_t>(graph.nodes.size())),
+        has_branches_(std::ranges::count(graph.nodes, Op::select, &ScalarNode::op) > 0),
         is_active_(graph.input_count + node_count_),
         first_contribution_(is_active_.size(), kNone) {
     for (const Ref input : wanted_inputs) is_active_[input.index()] = 1;
@@ -117,8 +118,8 @@ class Reverser {
       }
     }
     if (!layer_terms_.empty()) terms_.push_back({builder_.sum(layer_terms_)});
-    for (std::size_t first = 0; first < pairs_.size(); first += 2 * std::size_t{kMaxTerms}) {
-      const std::size_t count = std::min(2 * std::size_t{kMaxTerms}, pairs_.size() - first);
+    for (std::size_t first = 0; first < pairs_.size(); first += kMaxTerms) {
+      const std::size_t count = std::min(std::size_t{kMaxTerms}, pairs_.size() - first);
       terms_.push_back({builder_.add(
           {.sources = builder_.list(std::span(pairs_).subspan(first, count)), .op = Op::chain})});
     }
@@ -172,6 +173,17 @@ class Reverser {
   }
 
   void reverse_sum(const ScalarNode& node, Ref delta) {
+    // An expression's weight, such as log(b), may be NaN just where its branch is not taken.
+    if (has_branches_ && !node.may_drop_zeros) {
+      for (std::uint32_t i = 0; i < node.sources.size; ++i) {
+        const Ref weight = graph_.refs(node.weights)[i];
+        const bool is_finite =
+            weight.kind() == Ref::Kind::constant && std::isfinite(graph_.constants[weight.index()]);
+        contribute(graph_.refs(node.sources)[i],
+                   {{delta, is_finite ? weight : builder_.varying(weight)}});
+      }
+      return;
+    }
     const auto next = static_cast<std::uint32_t>(families_.size());
     const std::uint32_t found = family_index_.find_or_add(
         Hasher().add(node.sources), next,
@@ -228,6 +240,7 @@ class Reverser {
   ScalarGraph& graph_;
   ScalarBuilder builder_;
   std::uint32_t node_count_;
+  bool has_branches_;
   Derivative result_;
 
   // By `value_index`.

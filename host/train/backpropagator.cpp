@@ -4,6 +4,7 @@
 
 #include "dagmill/training.hpp"
 #include "host/graph/message.hpp"
+#include "host/runtime/fork_safe_mutex.hpp"
 #include "host/train/learner.hpp"
 
 namespace dagmill {
@@ -27,12 +28,15 @@ class Backpropagator::Impl {
       refuse("the gradient has room for ", theta_gradient.size(),
              " values, but the architecture has ", model_.theta().size(), " parameters");
     }
-    learner(input_gradients.has_value(), learning_device(options_, inputs.memory))
-        .run(Batch<Row>{.inputs = inputs,
-                        .objective = output_gradients,
-                        .theta_gradient = theta_gradient,
-                        .input_gradients = input_gradients.value_or(MatrixView<Row>{}),
-                        .call = &call});
+    Placed& placed = prepare(input_gradients.has_value(), learning_device(options_, inputs.memory));
+    // A call that is cut short, by an exception or a fork, takes its learner with it.
+    std::unique_ptr<Learner> learner = std::move(placed.learner);
+    learner->run(Batch<Row>{.inputs = inputs,
+                            .objective = output_gradients,
+                            .theta_gradient = theta_gradient,
+                            .input_gradients = input_gradients.value_or(MatrixView<Row>{}),
+                            .call = &call});
+    placed.learner = std::move(learner);
   }
 
   void set_checkpoint(const Checkpoint& checkpoint) {
@@ -55,16 +59,19 @@ class Backpropagator::Impl {
     std::map<int, Placed> learners;  // By `Memory::cuda_ordinal`.
   };
 
-  Learner& learner(bool for_inputs, Memory device) {
+  Placed& prepare(bool for_inputs, Memory device) {
     std::unique_ptr<Variant>& variant = variants_[for_inputs ? 1 : 0];
     if (!variant)
       variant = std::make_unique<Variant>(
           Variant{compile_gradient(model_, {.for_inputs = for_inputs}, {}, options_)});
     Placed& placed = variant->learners[device.cuda_ordinal];
-    if (!placed.learner) placed.learner = make_learner(variant->program, options_, device);
+    if (!placed.learner) {
+      placed.is_current = false;
+      placed.learner = make_learner(variant->program, options_, device);
+    }
     if (!placed.is_current) placed.learner->set_parameters(variant->program.select(model_.theta()));
     placed.is_current = true;
-    return *placed.learner;
+    return placed;
   }
 
   [[nodiscard]] bool still_serves(const GradientProgram& program,
@@ -79,7 +86,7 @@ class Backpropagator::Impl {
   }
 
   Options options_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   Model model_;
   std::array<std::unique_ptr<Variant>, 2> variants_;  // Without and with the inputs' gradients.
 };

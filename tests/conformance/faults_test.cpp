@@ -77,6 +77,36 @@ TEST_F(Simulated, EachFailureIsADeviceErrorAndLeaksNothing) {
   }
 }
 
+TEST_F(Simulated, TrainingOutlivesEachFailureAndLeaksNothing) {
+  const Backend backend = gpu();
+  const Rows inputs = backend.rows(5, 4);
+  const Rows targets = backend.rows(5, 3);
+  const Rows want = backend.gradient(model_, inputs, targets).theta;
+  const std::size_t held = cuda_on_cpu::usage().device_bytes;
+  for (const Fault fault : {Fault::allocation, Fault::launch, Fault::copy}) {
+    bool happened = true;
+    for (int successes = 0; happened; ++successes) {
+      EXPECT_EQ(cuda_on_cpu::usage().device_bytes, held);
+      const Backpropagator backpropagator(model_, backend.options);
+      const auto gradient = [&] {
+        return backend.gradient(backpropagator, want.columns(), inputs, targets).theta;
+      };
+      Trainer trainer(model_, {}, backend.options);
+      cuda_on_cpu::inject(fault, successes);
+      try {
+        gradient();
+        backend.run_epoch(trainer, inputs, targets);
+        EXPECT_TRUE(fault == Fault::allocation || !cuda_on_cpu::fault_happened()) << successes;
+      } catch (const DeviceError&) {
+        EXPECT_TRUE(std::ranges::equal(trainer.model().theta(), model_.theta()));
+      }
+      happened = cuda_on_cpu::fault_happened();
+      cuda_on_cpu::inject(Fault::none);
+      EXPECT_TRUE(has_same_bits(gradient(), want));
+    }
+  }
+}
+
 TEST_F(Simulated, AnEvaluatorOutlivesAFailedCall) {
   const Backend backend = gpu();
   Evaluator evaluator(model_, backend.options);

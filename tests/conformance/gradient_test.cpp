@@ -118,8 +118,7 @@ TEST_P(EveryKernel, GradientsMatchCentralDifferences) {
 TEST_P(Learning, MatchesCentralDifferencesOnManyNetworks) {
   static const std::vector<Case> kCases = [] {
     std::vector<Case> cases;
-    for (std::uint64_t seed = 3; seed < 9; ++seed)
-      cases.emplace_back(rough_dag(seed), 2);
+    for (std::uint64_t seed = 3; seed < 9; ++seed) cases.emplace_back(rough_dag(seed), 2);
     cases.emplace_back(pruned_mlp({.widths = {9, 22, 13, 3}}), 144);
     cases.emplace_back(with_keep_zeros(pruned_mlp({.widths = {9, 22, 3}, .density = 0.2}), false),
                        5);
@@ -183,6 +182,49 @@ TEST_P(Learning, IgnoresABranchThatIsNotTaken) {
     const Gradients got = backend_.gradient(model, inputs, column_of(std::vector<double>(rows, 1)));
     EXPECT_THAT(got.theta.values(), ElementsAre(-3, 0));
     EXPECT_THAT(got.inputs.view().row(1), ElementsAre(3, 0));
+  }
+}
+
+TEST_P(Learning, IgnoresAWeightThatIsNanInABranchThatIsNotTaken) {
+  Builder builder;
+  const Ref x = builder.add_inputs(1);
+  builder.add_output(builder.add_node(
+      {x, builder.add_parameter("b")},
+      Function::of_arguments("where(less(0, a[1]), a[0] * log(a[1]), a[0] * a[1])")));
+  const Gradients got = backend_.gradient({std::move(builder).build(), Checkpoint({-2})},
+                                          column_of({3}), column_of({1}));
+  EXPECT_THAT(got.theta.values(), ElementsAre(3));
+  EXPECT_THAT(got.inputs.values(), ElementsAre(-2));
+}
+
+// Both the sum and its transpose are longer than one node may be.
+TEST_P(Learning, TakesLongSumsAndWidelySharedParameters) {
+  constexpr int kCount = 9000;
+  Builder builder;
+  const Ref x = builder.add_inputs(1);
+  const Ref w = builder.add_parameter("w");
+  std::vector<Argument> terms;
+  for (int i = 0; i < kCount; ++i)
+    terms.emplace_back(builder.add_node({{x, w}, builder.constant(i)}), i % 2 == 0 ? w : x);
+  builder.add_output(builder.add_node(terms));
+  const Gradients got = backend_.gradient({std::move(builder).build(), Checkpoint({2})},
+                                          column_of({3}), column_of({1}));
+  constexpr double kHalf = kCount / 2.0;
+  EXPECT_LE(error_of(got.theta(0, 0), kHalf * (12 + 9 + kHalf - 1)), backend_.tolerance());
+  EXPECT_LE(error_of(got.inputs(0, 0), kHalf * (4 + 12 + kHalf)), backend_.tolerance());
+}
+
+TEST_P(Learning, TakesModelsWithoutParametersInputsOrOutputs) {
+  for (const int inputs : {0, 2}) {
+    Builder builder;
+    const Ref x = builder.add_inputs(inputs);
+    EXPECT_THAT(backend_.gradient(Model(Builder(builder).build()), Rows(3, inputs), Rows(3, 0))
+                    .inputs.values(),
+                Each(0));
+    builder.add_output(inputs > 0 ? x + 1 : builder.constant(4));
+    Case(Model(Builder(builder).build()), 3).check(backend_);
+    builder.add_output(builder.add_parameter("b"));
+    Case({std::move(builder).build(), Checkpoint({2})}, 3).check(backend_);
   }
 }
 

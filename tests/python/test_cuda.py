@@ -233,3 +233,22 @@ def test_a_forked_child_runs_on_the_cpu(run_python):
         os.wait()
     """)
     assert output == "True True\n"
+
+
+def test_gradients_and_training_stay_on_the_gpu(model, rows):
+    torch = Torch().module
+    from dagmill.torch import Module
+
+    on_gpu, targets = model.to("cuda"), rows[:, :3].copy()
+    x, dy = torch.from_numpy(rows).cuda(), torch.from_numpy(targets).cuda()
+    for_theta, for_x = on_gpu.gradient(rows, targets, inputs=True)
+    assert_allclose(for_theta, model.gradient(rows, targets), atol=1e-5)
+    assert_array_equal(model.gradient(x, dy).cpu(), for_theta)
+
+    module = Module(model).cuda()
+    module(x.requires_grad_()).backward(dy)
+    assert_array_equal(module.theta.grad.cpu(), for_theta)
+    assert_array_equal(x.grad.cpu(), for_x)
+
+    assert model.fit(x, dy, batch_size=3) == on_gpu.fit(rows, targets, batch_size=3)
+    assert_array_equal(model.theta, on_gpu.theta)
