@@ -18,9 +18,9 @@ void save_as(const Model& model, const SavedModel& output) {
 }  // namespace
 
 bool execute(const ConvertCommand& command) {
-  protect_sources(command.output.architecture, command.model);
-  protect_sources(command.output.checkpoint, command.model);
-  save_as(load_one(command.model), command.output);
+  const SavedModel& output = command.output;
+  save_as(load_one(protect_sources({output.architecture, output.checkpoint}, command.model)),
+          output);
   return true;
 }
 
@@ -30,8 +30,7 @@ bool execute(const GenerateCommand& command) {
 }
 
 bool execute(const DrawCommand& command) {
-  protect_sources(command.output, command.model);
-  draw(load_one(command.model), command.output, command.options);
+  draw(load_one(protect_sources({command.output}, command.model)), command.output, command.options);
   return true;
 }
 

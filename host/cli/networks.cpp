@@ -13,23 +13,14 @@ Model with_theta(const Architecture& architecture, std::span<const double> theta
   return {architecture, Checkpoint(std::vector<double>(theta.begin(), theta.end()))};
 }
 
-// A layer's name ends in `-l` and its number.
-bool is_layer_name(const fs::path& path) {
-  std::string stem = (path.extension() == ".gz" ? path.stem() : path).stem().string();
-  stem.erase(stem.find_last_not_of("0123456789") + 1);
-  return stem.ends_with("-l") || stem.ends_with("-L");
-}
-
-// With a folder's layers, and the names that exporters give to an ONNX file's external weights.
-std::vector<fs::path> files_of(const ModelFile& model) {
-  const std::string name = model.path.string();
-  std::vector<fs::path> files = {name, name + ".data", name + "_data",
-                                 fs::path(name).replace_extension(".data")};
-  std::error_code not_a_folder;
-  for (const fs::directory_entry& entry : fs::directory_iterator(model.path, not_a_folder)) {
-    if (is_layer_name(entry.path().filename())) files.push_back(entry.path());
+void protect(const fs::path& output, const fs::path& source, const char* role) {
+  const fs::path target = output == "-" ? "/dev/stdout" : output;
+  std::error_code error;
+  if (fs::is_regular_file(target, error) &&
+      fs::equivalent(target, source == "-" ? "/dev/stdin" : source, error)) {
+    throw InputError(target.string() + ": writing here would destroy the " + role +
+                     ". Choose another name for the output.");
   }
-  return files;
 }
 
 }  // namespace
@@ -132,19 +123,17 @@ std::vector<Device> devices_to_compare(const Comparison& command) {
   return devices;
 }
 
-void protect_sources(const fs::path& output, const ModelFile& model,
-                     const std::vector<fs::path>& inputs) {
-  const fs::path target = output == "-" ? "/dev/stdout" : output;
-  std::error_code error;
-  if (!fs::is_regular_file(target, error)) return;
-  const auto protect = [&](const fs::path& source, const char* role) {
-    if (!fs::equivalent(target, source == "-" ? "/dev/stdin" : source, error)) return;
-    throw InputError(target.string() + ": writing here would destroy the " + role +
-                     ". Choose another name for the output.");
+ModelFile protect_sources(const std::vector<fs::path>& outputs, ModelFile model,
+                          const std::vector<fs::path>& inputs) {
+  for (const fs::path& output : outputs) {
+    protect(output, model.path, "model");
+    if (model.options.checkpoint) protect(output, *model.options.checkpoint, "checkpoint");
+    for (const fs::path& input : inputs) protect(output, input, "input");
+  }
+  model.options.found_part = [outputs](const fs::path& part) {
+    for (const fs::path& output : outputs) protect(output, part, "model");
   };
-  for (const fs::path& file : files_of(model)) protect(file, "model");
-  if (model.options.checkpoint) protect(*model.options.checkpoint, "checkpoint");
-  for (const fs::path& input : inputs) protect(input, "input");
+  return model;
 }
 
 }  // namespace dagmill::cli

@@ -105,8 +105,10 @@ RowReader open_input(const RowFile& file, const Networks& networks, const Option
 /// The CPU and each GPU, unless the command names its devices.
 std::vector<Device> devices_to_compare(const Comparison& command);
 
-/// Throws InputError if writing `output` would replace a file that the command reads.
-void protect_sources(const std::filesystem::path& output, const ModelFile& model,
-                     const std::vector<std::filesystem::path>& inputs = {});
+/// Throws InputError if writing an output would replace a file that the command reads. Load the
+/// result in place of `model`: it does the same for the files that only loading reveals.
+[[nodiscard]] ModelFile protect_sources(const std::vector<std::filesystem::path>& outputs,
+                                        ModelFile model,
+                                        const std::vector<std::filesystem::path>& inputs = {});
 
 }  // namespace dagmill::cli

@@ -59,8 +59,7 @@ void run_rows(const RunCommand& command, const Networks& networks) {
 }  // namespace
 
 bool execute(const RunCommand& command) {
-  protect_sources(command.output, command.model, {command.input.path});
-  const Networks networks(command.model);
+  const Networks networks(protect_sources({command.output}, command.model, {command.input.path}));
   networks.require_checkpoint();
   if (command.categories && networks.is_stack()) {
     throw InputError("--categories takes one model, not a population or a matrix of checkpoints.");

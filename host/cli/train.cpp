@@ -137,9 +137,10 @@ void train(const TrainCommand& command, const Model& model) {
 }  // namespace
 
 bool execute(const TrainCommand& command) {
-  protect_sources(command.output, command.model, {command.input.path, command.targets});
+  const ModelFile file =
+      protect_sources({command.output}, command.model, {command.input.path, command.targets});
   check_output(command.output);
-  Model model = load_one(command.model);
+  Model model = load_one(file);
   if (command.keep_zeros) model = with_keep_zeros(model, *command.keep_zeros);
   if (command.options.precision.value_or(model.architecture().description().precision) ==
       Precision::float32) {

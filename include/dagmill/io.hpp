@@ -42,6 +42,8 @@ struct LoadOptions {
 
   /// Is told, a sentence at a time, what was assumed for want of an option.
   std::function<void(std::string_view)> notice;
+  /// Is told of each further file that belongs to the model: a layer, or ONNX's external weights.
+  std::function<void(const std::filesystem::path&)> found_part;
 };
 
 /// Reads an architecture (JSON or binary), an ONNX file, a neat-python export, a WANN file or a

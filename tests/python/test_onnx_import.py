@@ -322,6 +322,11 @@ def test_external_data_stays_in_the_folder(write, tmp_path_factory, tmp_path):
         return write("(float[N,2] x) => (float[N,2] y)", "y = Add(x, w)", edit=edit)
 
     assert_close(run(stored_in("inside", 4), np.zeros((1, 2))), w[None])
+    (tmp_path / "rows.csv").write_text("0,0\n")
+    over_weights = ["-o", tmp_path / "inside", "--output-format", "csv"]
+    result = dagmill("run", stored_in("inside", 4), tmp_path / "rows.csv", *over_weights)
+    assert "destroy the model" in result.stderr
+    assert (tmp_path / "inside").read_bytes() == b"skip" + w.tobytes()
     assert "cut off" in refusal(stored_in("inside", 5))
     assert "must stay beside" in refusal(stored_in("absent"))
     for location in [outside, f"../{outside.parent.name}/weights", "link"]:

@@ -49,7 +49,8 @@ std::optional<LayerFile> as_layer_file(const fs::path& path) {
 }
 
 // The first `wanted` layers, or all, in numeric order.
-std::vector<LayerFile> list_layers(const fs::path& folder, std::optional<std::size_t> wanted) {
+std::vector<LayerFile> list_layers(const fs::path& folder, const LoadOptions& options) {
+  const std::optional<std::size_t> wanted = options.layers;
   std::vector<LayerFile> files;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
@@ -66,6 +67,7 @@ std::vector<LayerFile> list_layers(const fs::path& folder, std::optional<std::si
   const auto name = [&](std::size_t i) { return files[i].path.filename().string(); };
   const std::size_t first = std::min<std::size_t>(files.front().number, 1);
   for (std::size_t i = 0; i < files.size(); ++i) {
+    if (options.found_part) options.found_part(files[i].path);
     if (files[i].network != files[0].network) {
       refuse(name(0), " and ", name(i), " belong to different networks; keep one in a folder");
     }
@@ -156,7 +158,7 @@ Neuron choose_neuron(std::size_t named_width, const LoadOptions& options) {
 
 Model read_layer_folder(const fs::path& folder, const LoadOptions& options) {
   const std::vector<LayerFile> files =
-      in_file(folder.string(), [&] { return list_layers(folder, options.layers); });
+      in_file(folder.string(), [&] { return list_layers(folder, options); });
   const std::string_view network = files.front().network;
   std::size_t named_width =
       network.starts_with('n') ? parse_count(network.substr(1)).value_or(0) : 0;

@@ -253,7 +253,9 @@ Model read_onnx(std::string_view bytes, const std::optional<std::filesystem::pat
     refuse("this is a Git LFS pointer, not the model; fetch it with `git lfs pull`");
   }
   try {
-    return onnx::Importer({onnx::parse_file(bytes), onnx::Storage(folder)}, options).import();
+    return onnx::Importer({onnx::parse_file(bytes), onnx::Storage(folder, options.found_part)},
+                          options)
+        .import();
   } catch (const protozero::exception& error) {
     refuse("this is not an ONNX model, or it is cut off or damaged (", error.what(), ")");
   }

@@ -147,6 +147,7 @@ std::filesystem::path Storage::locate(const StoredTensor& tensor) const {
   }
   if (climbs(path.lexically_relative(fs::canonical(*folder_, error)))) refuse_outside();
   if (!fs::is_regular_file(path, error)) refuse(path.string(), " is not a regular file");
+  if (found_) found_(path);
   return path;
 }
 

@@ -17,7 +17,11 @@ class Storage {
  public:
   using Take = std::function<void(std::span<const double>)>;
 
-  explicit Storage(std::optional<std::filesystem::path> folder) : folder_(std::move(folder)) {}
+  using Found = std::function<void(const std::filesystem::path&)>;
+
+  /// `found`, if there is one, is told of each file before it is read.
+  Storage(std::optional<std::filesystem::path> folder, Found found)
+      : folder_(std::move(folder)), found_(std::move(found)) {}
 
   /// Passes all the numbers to `take`, a piece at a time.
   void scan(const StoredTensor& tensor, const Take& take) const;
@@ -30,6 +34,7 @@ class Storage {
   [[nodiscard]] std::filesystem::path locate(const StoredTensor& tensor) const;
 
   std::optional<std::filesystem::path> folder_;
+  Found found_;
 };
 
 }  // namespace dagmill::onnx
