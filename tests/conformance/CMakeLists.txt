@@ -65,13 +65,13 @@ if(DAGMILL_SANITIZE)
 else()
   set(seeds 0 1 2)
 endif()
-# Fibers are slow under TSan, and a race does not depend on the precision.
-set(filter *cuda*)
+# Fibers are slow under TSan, so it gets each kernel at one tile size, and the tests of threads.
+set(filter *cuda*:Simulated*)
 if(DAGMILL_SANITIZE MATCHES thread)
-  set(filter *cuda*float32)
+  set(filter */cuda_*_128_float32:*Threads*/cuda*float32:*Masks*/cuda_host*float32)
 endif()
 foreach(seed IN LISTS seeds)
-  add_test(NAME simulated_${seed} COMMAND simulated_tests --gtest_filter=${filter}:Simulated*)
+  add_test(NAME simulated_${seed} COMMAND simulated_tests --gtest_filter=${filter})
   set_tests_properties(simulated_${seed} PROPERTIES
     ENVIRONMENT "DAGMILL_HARNESS_SEED=${seed};DAGMILL_REQUIRE_CUDA=1" LABELS sanitized)
 endforeach()
