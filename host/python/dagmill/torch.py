@@ -17,7 +17,7 @@ from ._model import Model
 __all__ = ["Module"]
 
 
-class Module(torch.nn.Module):
+class Module(torch.nn.Module):  # type: ignore[misc]
     """Runs a model forward and backward, on the device of its input, as part of autograd.
 
     The parameter `theta` is the model's trainable values as one vector. The fixed ones are not
@@ -40,7 +40,7 @@ class Module(torch.nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """Takes rows as the model does, and returns [rows, outputs]."""
-        y: torch.Tensor = _Function.apply(x, self.theta, self)  # type: ignore[no-untyped-call]
+        y: torch.Tensor = _Function.apply(x, self.theta, self)
         return y
 
     def to_model(self) -> Model:
@@ -61,7 +61,7 @@ class Module(torch.nn.Module):
         return self._model
 
 
-class _Function(torch.autograd.Function):
+class _Function(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, x: torch.Tensor, theta: torch.Tensor, module: Module) -> Any:
         context.save_for_backward(x, theta)
@@ -69,7 +69,7 @@ class _Function(torch.autograd.Function):
         return module._with(theta)(x).to(theta.dtype)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(context: Any, dy: torch.Tensor) -> tuple[Any, ...]:
         x, theta = context.saved_tensors
         model, for_x = context.module._with(theta), None
