@@ -15,6 +15,7 @@ trap 'rm -rf "$work"' EXIT
 dist=$(realpath -m "${2:-$work/dist}")
 unset PYTHONPATH
 export PIP_DISABLE_PIP_VERSION_CHECK=1
+export CXX=${CXX:-c++}  # As in a plain build, whose cached objects then serve; Python would say g++.
 cd "$work"
 
 # Installs into a new environment called $1 whatever $2 names.

@@ -21,6 +21,20 @@ def test_importing_and_loading_start_neither_cuda_nor_other_libraries(run_python
     assert output == "False set()\n"
 
 
+def test_calls_import_nothing(run_python):
+    """A fork during an import would leave that module's lock held in the child."""
+    output = run_python("""
+        import pickle, sys, dagmill
+        before = set(sys.modules)
+        model, x = pickle.loads(pickle.dumps(dagmill.generate("tiny"))), [[0] * 8]
+        model.set_checkpoint(dict(model.checkpoint))
+        model.loss(x, model(x, out=model(x)), checkpoints=[model.theta], active=[True])
+        dagmill.Population([model])(x, active=[True])
+        print(set(sys.modules) - before)
+    """)
+    assert output == "set()\n"
+
+
 def test_threads_share_a_model_while_its_checkpoint_changes(model, random):
     x = random.uniform(-1, 1, (20_000, 5)).astype(np.float32)
     thetas = [model.theta, -model.theta]

@@ -37,7 +37,7 @@ class Library:
         """One of this library's arrays, on the host."""
         if hasattr(array, "toarray"):  # SciPy's sparse matrices.
             array = array.toarray()
-        elif isinstance(array, np.ma.MaskedArray):
+        elif _is_instance(array, "numpy.ma", "MaskedArray"):
             array = np.where(np.ma.getmaskarray(array), np.nan, array.data)
         try:
             if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
@@ -229,10 +229,14 @@ def library_of(array: Array) -> Library:
     """The library and device that `array` belongs to; NumPy for anything else."""
     if not isinstance(array, np.ndarray):
         for name, array_type, library in _OTHERS:
-            module = sys.modules.get(name)
-            if isinstance(array, getattr(module, array_type, ())):
-                return library(module, array)
+            if _is_instance(array, name, array_type):
+                return library(sys.modules[name], array)
     return NUMPY
+
+
+def _is_instance(array: Array, module: str, array_type: str) -> bool:
+    """Without importing: that is slow, and a fork during it would leave the child a held lock."""
+    return isinstance(array, getattr(sys.modules.get(module), array_type, ()))
 
 
 def to_numpy(array: Array) -> npt.NDArray[Any]:

@@ -192,7 +192,7 @@ class Model(Training):
         self._evaluator.set_checkpoint(values)
         if self._backpropagator is not None:
             self._backpropagator.set_checkpoint(values)
-        if not self._has_checkpoint:
+        if self._uncompiled is not None:
             self._go_live(self._evaluator)
 
     def to(
