@@ -16,6 +16,8 @@ constexpr double kLargestPart = 2e9;   // Polls stay a fraction of a second apar
 constexpr std::size_t kWantedParts = 64;
 // No more rows than these are added up in the rows' own precision.
 constexpr std::size_t kMostPartRows = 16384;
+// A thread fills about this many sums before all meet. Small networks so meet seldom.
+constexpr std::size_t kRoundSums = std::size_t{1} << 18;
 // Elements in one task of a pass over the state.
 constexpr std::size_t kRangeSize = 16384;
 
@@ -111,24 +113,28 @@ class CpuLearner final : public Learner {
   }
 
   // The parts do not depend on the threads, and are added to the totals in their order: so the bits
-  // do not either. They run in rounds, one for each thread, which bounds the memory.
+  // do not either. They run in rounds, which bounds the memory.
   template <typename Row>
   void add_up_rows(const Batch<Row>& batch) {
     const std::size_t part_rows = choose_part_rows(batch.rows());
     const std::size_t parts = (batch.rows() + part_rows - 1) / part_rows;
-    const std::size_t round_size = std::min<std::size_t>(parts, threads_);
     const std::size_t count = totals_.size();
+    const std::size_t thread_parts =
+        std::clamp<std::size_t>(kRoundSums / (count + 1), 1, kWantedParts);
+    const std::size_t round_size = std::min(parts, thread_parts * threads_);
     if (sums_.size() < round_size * count) sums_.resize(round_size * count);
     if (parts == 0) std::ranges::fill(totals_, 0);
 
     for (std::size_t done = 0; done < parts; done += round_size) {
-      if (batch.call->poll) batch.call->poll();
       const std::size_t round = std::min(round_size, parts - done);
-      parallel_for(round, threads_, [&](std::size_t part) {
-        const std::size_t first = (done + part) * part_rows;
-        run_rows(batch, first, std::min(batch.rows(), first + part_rows),
-                 sums_.data() + part * count);
-      });
+      parallel_for(
+          round, threads_,
+          [&](std::size_t part) {
+            const std::size_t first = (done + part) * part_rows;
+            run_rows(batch, first, std::min(batch.rows(), first + part_rows),
+                     sums_.data() + part * count);
+          },
+          batch.call->poll);
       for_ranges(count, [&](std::size_t first, std::size_t end) {
         double* const totals = totals_.data();
         if (done == 0) std::fill(totals + first, totals + end, 0.0);
