@@ -41,6 +41,7 @@ endif()
 
 add_test(NAME includes COMMAND "${CMAKE_COMMAND}" -P "${CMAKE_CURRENT_SOURCE_DIR}/includes.cmake")
 add_subdirectory(graph)
+add_subdirectory(compile)
 add_subdirectory(conformance)
 add_subdirectory(io)
 add_subdirectory(cli)

@@ -1,5 +1,5 @@
 dagmill_add_part(compile
-  arithmetic.cpp emit.cpp group.cpp levelize.cpp lower.cpp program.cpp scalar_builder.cpp
+  arithmetic.cpp blocking.cpp emit.cpp group.cpp levelize.cpp lower.cpp program.cpp scalar_builder.cpp
   scalar_graph.cpp simplify.cpp slots.cpp specialize.cpp)
 
 dagmill_add_part(compile_gradients

@@ -73,9 +73,7 @@ class Emitter {
 
     for (const Ref output : graph_.outputs)
       program_.outputs.push_back(slots.slot_of[value_index(graph_, output)]);
-    program_.sources.resize(program_.sources.size() + kOverread);
-    program_.targets.resize(program_.targets.size() + kOverread);
-    program_.weight_refs.resize(program_.weight_refs.size() + kOverread, Ref::zero());
+    program_.pad_for_overread();
     program_.constants = std::move(graph_.constants);
     return std::move(program_);
   }

@@ -2,6 +2,12 @@
 
 namespace dagmill {
 
+void Program::pad_for_overread() {
+  sources.resize(sources.size() + kOverread);
+  targets.resize(targets.size() + kOverread);
+  weight_refs.resize(weight_refs.size() + kOverread, Ref::zero());
+}
+
 ProgramView Program::view() const {
   return {.kinds = kinds.data(),
           .groups = groups.data(),

@@ -29,6 +29,9 @@ struct Program {
   std::vector<Ref> weight_refs;
   std::vector<double> constants;
 
+  /// The last step in making one: adds what kernels may read past the ends.
+  void pad_for_overread();
+
   [[nodiscard]] ProgramView view() const;
   /// The size of the structure, without the weights.
   [[nodiscard]] std::size_t bytes() const;

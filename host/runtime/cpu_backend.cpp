@@ -37,6 +37,11 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
       const Program& program = member.program();
       const auto* weights = std::get_if<std::vector<T>>(&member.weights);
       jobs_.push_back({program.view(), weights != nullptr ? weights->data() : nullptr, nullptr});
+      blocked_jobs_.emplace_back();
+      if (const std::optional<Program>& blocked = member.compiled->blocked) {
+        blocked_jobs_.back() = {blocked->view(),
+                                std::get<std::vector<T>>(member.blocked_weights).data(), nullptr};
+      }
       const auto ends = static_cast<double>(program.input_count + program.outputs.size());
       row_cost_ +=
           (static_cast<double>(program.edge_count) + kNodeCost * (program.node_count + ends + 1)) /
@@ -107,6 +112,7 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
     constexpr bool kConverts = !std::is_same_v<Row, T>;
     const Member& member = members_[work.member_of(job_index)];
     Job<T> job = jobs_[work.member_of(job_index)];
+    const std::optional<Job<T>>& blocked = blocked_jobs_[work.member_of(job_index)];
     const ProgramView& program = job.program;
 
     std::vector<T> converted_theta;
@@ -141,7 +147,7 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
     if constexpr (!kConverts) {
       if (!is_staged) {
         tiles_.run(job, work.inputs[job_index].slice(first_row, rows),
-                   work.outputs[job_index].slice(first_row, rows), values);
+                   work.outputs[job_index].slice(first_row, rows), values, blocked);
         return 0;
       }
     }
@@ -152,9 +158,9 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
       if constexpr (kConverts) {
         const MatrixView<T> inputs{staging, part.rows(), program.input_count};
         copy_rows(part.inputs[job_index], inputs);
-        tiles_.run(job, inputs, outputs, values);
+        tiles_.run(job, inputs, outputs, values, blocked);
       } else {
-        tiles_.run(job, part.inputs[job_index], outputs, values);
+        tiles_.run(job, part.inputs[job_index], outputs, values, blocked);
       }
       loss += deliver(part, job_index, outputs);
     }
@@ -180,6 +186,7 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
   CpuTiles<T> tiles_;
   int threads_;
   std::vector<Job<T>> jobs_;
+  std::vector<std::optional<Job<T>>> blocked_jobs_;
   double row_cost_ = 0;  // The mean over the members.
 };
 

@@ -42,7 +42,7 @@ std::size_t CpuTiles<T>::tile_rows(const ProgramView& program, std::size_t rows)
 
 template <typename T>
 void CpuTiles<T>::run(const Job<T>& job, MatrixView<const T> inputs, MatrixView<T> outputs,
-                      T* values) const {
+                      T* values, const std::optional<Job<T>>& blocked) const {
   for (std::size_t done = 0; done < inputs.rows;) {
     const std::size_t left = inputs.rows - done;
     const std::size_t tile = tile_rows(job.program, left);
@@ -51,7 +51,8 @@ void CpuTiles<T>::run(const Job<T>& job, MatrixView<const T> inputs, MatrixView<
     const cpu::Kernel<T> kernel = tile == 1             ? kernels_.single_row
                                   : tile == kNarrowRows ? kernels_.narrow
                                                         : kernels_.wide;
-    kernel(job, inputs.slice(done, count), outputs.slice(done, count), values);
+    kernel(blocked && tile == kWideRows ? *blocked : job, inputs.slice(done, count),
+           outputs.slice(done, count), values);
     done += count;
   }
 }

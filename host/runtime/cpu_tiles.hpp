@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string>
+#include <optional>
 
 #include "dagmill/options.hpp"
 #include "kernels/cpu/kernels.hpp"
@@ -32,7 +32,9 @@ class CpuTiles {
   /// The rows of the first tile, which is the largest.
   [[nodiscard]] std::size_t tile_rows(const ProgramView& program, std::size_t rows) const;
   /// `values` holds `slot_count * tile_rows()` values, and is aligned to a cache line.
-  void run(const Job<T>& job, MatrixView<const T> inputs, MatrixView<T> outputs, T* values) const;
+  /// Wide tiles take `blocked` in place of `job`, if there is one.
+  void run(const Job<T>& job, MatrixView<const T> inputs, MatrixView<T> outputs, T* values,
+           const std::optional<Job<T>>& blocked = {}) const;
 
  private:
   cpu::Kernels<T> kernels_;

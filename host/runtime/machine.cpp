@@ -65,12 +65,12 @@ int available_threads() {
   return static_cast<int>(std::min<double>(affinity_threads(), quota));
 }
 
-std::size_t l2_cache_bytes() {
-#ifdef _SC_LEVEL2_CACHE_SIZE
-  static const long reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  if (reported > 0) return static_cast<std::size_t>(reported);
+std::size_t l1_cache_bytes() {
+#ifdef _SC_LEVEL1_DCACHE_SIZE
+  static const long reported = sysconf(_SC_LEVEL1_DCACHE_SIZE);
+  if (reported >= 4096) return static_cast<std::size_t>(reported);
 #endif
-  return std::size_t{1} << 20;
+  return std::size_t{32} << 10;
 }
 
 std::byte* thread_scratch(std::size_t bytes) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "host/compile/blocking.hpp"
 #include "host/compile/emit.hpp"
 #include "host/compile/lower.hpp"
 #include "host/compile/simplify.hpp"
@@ -27,17 +28,22 @@ std::vector<double> uniform_values(const Compiled& compiled, const Model& model,
   return {values.begin(), values.end()};
 }
 
+template <typename T>
+void bind_weights(Member& member, std::span<const double> uniforms) {
+  auto& weights = member.weights.emplace<std::vector<T>>(member.program().weight_refs.size());
+  member.program().bind(member.model.theta(), uniforms, weights.data());
+  if (const std::optional<Program>& blocked = member.compiled->blocked) {
+    auto& copy = member.blocked_weights.emplace<std::vector<T>>(blocked->weight_refs.size());
+    blocked->bind(std::span<const T>(weights), std::span<const T>(), copy.data());
+  }
+}
+
 Member make_member(const Model& model, std::shared_ptr<const Compiled> compiled,
                    std::span<const double> uniforms, const Options& options) {
-  Weights weights;
-  if (options.precision == Precision::float64) weights = std::vector<double>();
-  std::visit(
-      [&](auto& array) {
-        array.resize(compiled->program.weight_refs.size());
-        compiled->program.bind(model.theta(), uniforms, array.data());
-      },
-      weights);
-  return {model, std::move(compiled), std::move(weights)};
+  Member member{model, std::move(compiled)};
+  (options.precision == Precision::float64 ? bind_weights<double> : bind_weights<float>)(member,
+                                                                                         uniforms);
+  return member;
 }
 
 // The compiler's pipeline. `uniforms` is null for a program that serves any checkpoint, and
@@ -65,6 +71,11 @@ std::shared_ptr<const Compiled> run_passes(const Model& model, const Options& op
                        compiled->assumptions);
   }
   compiled->program = emit(std::move(graph), layout);
+  if (uniforms != nullptr && options.device.kind != Device::Kind::cuda) {
+    // A fifth of the cache is left to the edges and the sums that stream through it.
+    const std::size_t block_slots = l1_cache_bytes() * 4 / 5 / cpu::kWideTileBytes;
+    compiled->blocked = block_for_cache(compiled->program, static_cast<std::uint32_t>(block_slots));
+  }
   return compiled;
 }
 
@@ -117,9 +128,10 @@ void Member::summarize(Summary& summary) const {
   summary.edges_grouped += program().grouped_edge_count;
   summary.waves = std::max<std::uint64_t>(summary.waves, program().waves.size() - 1);
   summary.live_values = std::max<std::uint64_t>(summary.live_values, program().slot_count);
-  summary.program_bytes +=
-      program().bytes() +
-      std::visit([](const auto& array) { return std::span(array).size_bytes(); }, weights);
+  const auto bytes = [](const auto& array) { return std::span(array).size_bytes(); };
+  summary.program_bytes += program().bytes() + std::visit(bytes, weights);
+  if (compiled->blocked)
+    summary.program_bytes += compiled->blocked->bytes() + std::visit(bytes, blocked_weights);
 }
 
 }  // namespace dagmill

@@ -19,6 +19,7 @@ struct UniformProgram {
 /// An architecture, compiled. Immutable, and shared by every checkpoint that it can serve.
 struct Compiled {
   Program program;
+  std::optional<Program> blocked;  ///< For the CPU's wide tiles, where that is faster.
   std::optional<UniformProgram> uniforms;
   Assumptions assumptions;
 };
@@ -31,6 +32,7 @@ struct Member {
   Model model;
   std::shared_ptr<const Compiled> compiled;
   Weights weights;
+  Weights blocked_weights;
 
   [[nodiscard]] const Program& program() const { return compiled->program; }
   /// Adds this member's figures.

@@ -51,6 +51,11 @@ HWY_INLINE void sum_block(const RunContext<TileType>& run, const Group* groups,
   interleave_edges<kGroups>(groups, [&](std::size_t i, std::size_t edge) DAGMILL_INLINE_LAMBDA {
     const T* source = rows.slot(sources[i][edge]);
     const T* edge_weights = weights[i] + static_cast<std::ptrdiff_t>(edge) * edge_stride;
+    if constexpr (!kPacked && kNodes > 1) {
+      // θ is read once, in runs too short for the hardware to see. The next groups usually follow.
+      hwy::Prefetch(weights[i] + 2 * static_cast<std::ptrdiff_t>(kWidth) * node_stride +
+                    edge * kNodes);
+    }
     typename TileType::Vector values[kVectors];
     HWY_UNROLL(8)
     for (std::size_t vector = 0; vector < kVectors; ++vector)

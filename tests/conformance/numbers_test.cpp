@@ -152,6 +152,35 @@ TEST_P(EveryKernel, GivesTheSameNumbersHoweverItIsCompiled) {
   }
 }
 
+// On the CPU, wide tiles take such gathers a cache's worth of sources at a time.
+TEST_P(EveryKernel, KeepsTheBitsOfLongGathers) {
+  constexpr std::uint32_t kInputs = 640;
+  constexpr std::uint32_t kNodes = 120;
+  const Rows noise = random_rows<double>(kNodes, kInputs);
+  Builder builder;
+  const Ref x = builder.add_inputs(kInputs);
+  for (std::uint32_t node = 0; node < kNodes; ++node) {
+    // Some nodes go backwards, some stop early, and one has no edge at all.
+    std::vector<Argument> arguments = {{Ref::one(), builder.constant(0.25)}};
+    for (std::uint32_t i = 0; i < (node % 10 == 0 ? 4 * node : kInputs); ++i) {
+      if (std::abs(noise(node, i)) > 0.15) continue;
+      arguments.emplace_back(x + (node % 7 == 0 ? kInputs - 1 - i : i),
+                             builder.constant(noise(node, i)));
+    }
+    builder.add_output(
+        builder.add_node(arguments, {Reduce::sum, node % 2 == 0 ? "relu" : "tanh(2 * x + 1)"}));
+  }
+  builder.add_output(builder.add_node({{x, builder.constant(2)}, x + 1}, Reduce::max));
+  builder.add_output(builder.add_node({{x, x + 1}}));
+  const Model model(std::move(builder).build());
+
+  const Rows inputs = backend_.rows(70, kInputs);
+  const Rows got = backend_.evaluate(model, inputs);
+  EXPECT_TRUE(is_close(got, reference_outputs(model, inputs), backend_.tolerance()));
+  backend_.options.tuning = {.instruction_set = backend_.options.tuning.instruction_set};
+  EXPECT_TRUE(has_same_bits(backend_.evaluate(model, slice(inputs, 3, 4)), slice(got, 3, 4)));
+}
+
 TEST_P(EveryKernel, PassesInfinityOnlyAlongEdges) {
   for (const Model& model :
        {random_dag({.inputs = 30, .nodes = 100, .outputs = 60, .fan_in = 2, .seed = 7}),

@@ -1,0 +1,1 @@
+dagmill_add_tests(compile passes_test.cpp LINK dagmill)
