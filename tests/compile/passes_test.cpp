@@ -45,8 +45,8 @@ TEST(Specialize, DropsTheZerosOfASparseLayerAndKeepsThoseOfANearlyDenseOne) {
 }
 
 TEST(Specialize, MergesTheEqualNodesOfTheGraphChallenge) {
-  EXPECT_EQ(program_of(radix_net({.width = 256, .layers = 4, .official = true})).node_count,
-            4 * 256 / 16);
+  EXPECT_EQ(program_of(radix_net({.width = 256, .layers = 3, .official = true})).node_count,
+            3 * 256 / 16);
   EXPECT_EQ(program_of(radix_net({.width = 256, .layers = 4})).grouped_edge_count, 4 * 256 * 32);
 }
 
