@@ -34,9 +34,10 @@ void declare_formats(Syntax& syntax, LoadOptions& options) {
   syntax.number<double>("--bias", "B", "Add B at every node", options.bias);
   syntax.number<double>("--cap", "C", "Limit every node to C; inf for no limit", options.cap);
   syntax.number<std::size_t>("--layers", "N", "Take only the first N layers", options.layers, 1);
-  syntax.group("A WANN file");
+  syntax.group("A WANN file, or a folder of layers that are triples");
   syntax.number<std::size_t>("--inputs", "N", "The number of inputs", options.inputs);
   syntax.number<std::size_t>("--outputs", "M", "The number of outputs", options.outputs, 1);
+  syntax.group("A WANN file");
   syntax.number<double>("--shared-weight", "W", "Give every edge the weight W",
                         options.shared_weight);
   syntax.group("An ONNX file");

@@ -1,6 +1,9 @@
 #include "host/io/column_names.hpp"
 
 #include <algorithm>
+#include <clocale>
+#include <cstdlib>
+#include <cwctype>
 #include <unordered_set>
 
 #include "host/io/csv_dialect.hpp"
@@ -18,6 +21,27 @@ std::string key(std::string_view name) {
   return key;
 }
 
+// In lower case, whatever the alphabet and the program's locale.
+std::string fold_case(const std::string& name) {
+  static auto* const utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const auto is_ascii = [](unsigned char byte) { return byte < 0x80; };
+  if (utf8 == nullptr || std::ranges::all_of(name, is_ascii)) return lower_case(name);
+
+  std::wstring letters(name.size(), 0);
+  std::string folded(4 * name.size(), 0);
+  auto* const previous = uselocale(utf8);
+  std::size_t size = std::mbstowcs(letters.data(), name.c_str(), letters.size());
+  if (size != std::string::npos) {
+    // By way of upper case, so that the two forms of a Greek sigma agree.
+    for (wchar_t& letter : letters) {
+      letter = static_cast<wchar_t>(std::towlower(std::towupper(letter)));
+    }
+    size = std::wcstombs(folded.data(), letters.c_str(), folded.size());
+  }
+  uselocale(previous);
+  return size == std::string::npos ? lower_case(name) : folded.substr(0, size);
+}
+
 }  // namespace
 
 void ColumnNames::add(std::int32_t place) {
@@ -25,7 +49,7 @@ void ColumnNames::add(std::int32_t place) {
   if (classify(schema_.names[place]) == CellKind::number) return;
   const std::string name = key(schema_.names[place]);
   exact_.emplace(name, place);
-  const auto [entry, is_new] = folded_.emplace(lower_case(name), place);
+  const auto [entry, is_new] = folded_.emplace(fold_case(name), place);
   if (!is_new) entry->second = kUnknown;
 }
 
@@ -37,7 +61,7 @@ std::int32_t ColumnNames::find(std::string_view cell) const {
   const std::string name = key(cell);
   if (name.empty()) return kUnknown;
   if (const auto entry = exact_.find(name); entry != exact_.end()) return entry->second;
-  const std::string folded = lower_case(name);
+  const std::string folded = fold_case(name);
   if (const auto entry = folded_.find(folded); entry != folded_.end()) return entry->second;
 
   if (!schema_.names.empty() || !folded.starts_with("x[")) return kUnknown;

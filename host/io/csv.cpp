@@ -19,6 +19,7 @@ class CsvRows final : public RowSource {
     const std::span<const Record> block = stream_.next_block();
     if (block.empty()) refuse(name(), ": the file is empty.");
     layout_ = find_layout(name(), block, schema, options);
+    if (layout_.preamble > 0) next_line_ = block[layout_.preamble - 1].line + 1;
     take_rows(block.subspan(layout_.preamble));
   }
 
@@ -42,15 +43,23 @@ class CsvRows final : public RowSource {
     waiting_.clear();
     next_ = 0;
     for (const Record& record : block) {
+      // In a lone column, a blank line is also how a spreadsheet writes an empty cell.
+      if (layout_.places.size() == 1 && record.line > next_line_) tell_of_empty_row(next_line_);
+      next_line_ = record.line + 1;
+
       const auto parted = [&] { return record.text.find(separator) != std::string_view::npos; };
       if (is_comment(record.text) && !(labelled && parted())) continue;
       if (!std::ranges::all_of(record.text, is_filler) || !parted()) {
         waiting_.push_back(record);
-      } else if (options_.notice && !std::exchange(told_of_empty_row_, true)) {
-        options_.notice(
-            concat(name(), ": empty rows are left out, the first on line ", record.line, "."));
+      } else {
+        tell_of_empty_row(record.line);
       }
     }
+  }
+
+  void tell_of_empty_row(std::uint64_t line) {
+    if (!options_.notice || std::exchange(told_of_empty_row_, true)) return;
+    options_.notice(concat(name(), ": empty rows are left out, the first on line ", line, "."));
   }
 
   template <typename T>
@@ -140,6 +149,7 @@ class CsvRows final : public RowSource {
   CsvLayout layout_;
   std::vector<Record> waiting_;  // The rows of the current block.
   std::size_t next_ = 0;
+  std::uint64_t next_line_ = 1;
   bool told_of_empty_row_ = false;
 };
 

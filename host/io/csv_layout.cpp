@@ -254,6 +254,12 @@ class LayoutFinder {
 
     const std::size_t found = count - layout_.places.size();
     if (schema_.columns == 0) layout_.width = found;
+    if (found < layout_.width && count == layout_.width &&
+        layout_.places[0] == CsvLayout::kLeftOut) {
+      refuse(name_, ": line ", above->number,
+             ", column 1: a column without a name is an index, which leaves ", found, " of the ",
+             layout_.width, " columns that are needed. If it holds values, give it a name.");
+    }
     // Too few may be empty cells at the end of the line, which the rows' own check reports.
     if (found > layout_.width) {
       refuse_width(name_, model->number, count, count - found + layout_.width,

@@ -57,6 +57,9 @@ class InputFile {
 /// The whole of a file, unpacked, within the limits of `InputFile::read_rest`.
 std::string read_file(const std::filesystem::path& path);
 
+/// Whether an existing `path` is in `folder` or below it, once symbolic links are followed.
+bool lies_within(const std::filesystem::path& path, const std::filesystem::path& folder);
+
 /// A file that appears whole, on `commit`, or not at all. Until then an existing one is untouched,
 /// whatever ends the process. Throws FileError.
 ///

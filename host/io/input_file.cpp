@@ -127,4 +127,10 @@ std::string InputFile::read_rest() {
 
 std::string read_file(const std::filesystem::path& path) { return InputFile(path).read_rest(); }
 
+bool lies_within(const std::filesystem::path& path, const std::filesystem::path& folder) {
+  std::error_code error;
+  const std::filesystem::path way = std::filesystem::relative(path, folder, error);
+  return !way.empty() && *way.begin() != "..";
+}
+
 }  // namespace dagmill::io

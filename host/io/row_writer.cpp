@@ -97,8 +97,11 @@ std::string_view print(MatrixView<const T> rows, char separator, std::string& te
 }
 
 RowFormat format_to_write(const std::filesystem::path& path, RowFormat format) {
+  // CSV under one of these names would not open.
+  const std::initializer_list<std::string_view> others = {
+      ".h5", ".json", ".mat", ".mtx", ".npz", ".parquet", ".pt", ".safetensors", ".xls", ".xlsx"};
   const std::string extension = format_extension(path);
-  if (format == RowFormat::automatic && extension != ".mtx" && extension != ".npz") {
+  if (format == RowFormat::automatic && std::ranges::count(others, extension) == 0) {
     return extension == ".npy" ? RowFormat::npy : RowFormat::csv;
   }
   if (format != RowFormat::npy && format != RowFormat::csv) {

@@ -137,6 +137,24 @@ Banner read_banner(Lines& lines) {
   return banner;
 }
 
+// Triples are taken by position, so a header such as `target,source,weight` must not pass.
+void check_header_order(const Lines& header) {
+  constexpr std::array<std::string_view, 3> kWords = {
+      " row source src from ", " column col destination dst target to ", " value weight "};
+  if (header.count() != kWords.size()) return;
+  std::size_t reached = 0;
+  for (std::size_t field = 0; field < kWords.size(); ++field) {
+    const std::string word = ' ' + lower_case(std::string(header[field])) + ' ';
+    for (std::size_t place = 0; place < kWords.size(); ++place) {
+      if (kWords[place].find(word) == std::string_view::npos) continue;
+      if (place < reached) {
+        header.fail("the header's order has to be row (source), column (destination), value.");
+      }
+      reached = place;
+    }
+  }
+}
+
 }  // namespace
 
 SparseMatrix read_matrix_market(InputFile file) {
@@ -188,14 +206,13 @@ SparseMatrix read_matrix_market(InputFile file) {
 SparseMatrix read_triples(InputFile file) {
   Lines lines(file);
   SparseMatrix matrix;
-  bool headed = false;
   while (lines.next()) {
     // Above the first entry, a line that begins with two words is a title or a header.
     const auto is_word = [&](std::size_t field) {
       return field >= lines.count() || !parse_number<double>(lines[field]);
     };
     if (matrix.entries.empty() && is_word(0) && (is_word(1) || lines.count() != 3)) {
-      headed = true;
+      check_header_order(lines);
       continue;
     }
     lines.expect_fields(3, "a row, a column and a value");
@@ -204,7 +221,7 @@ SparseMatrix read_triples(InputFile file) {
     matrix.columns = std::max(matrix.columns, entry.column + 1);
     matrix.entries.push_back(entry);
   }
-  if (headed && matrix.entries.empty()) lines.fail("no line holds a row, a column and a value.");
+  if (matrix.entries.empty()) lines.fail("no line holds a row, a column and a value.");
   return matrix;
 }
 

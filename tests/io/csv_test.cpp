@@ -92,6 +92,7 @@ TEST_F(Csv, FaultsNameTheLineAndColumn) {
       {"mass,Mass,speed\n1,2,3\n", "columns 1 and 2 are both named \"mass\""},
       {"speed,weight\n1,2\n", "but not \"mass\""},
       {"0,1\n0.5,1.5\n2.5,3.5\n4.0,5.0\n", "may be a row or the header that pandas writes"},
+      {",a\n0,7\n", "line 1, column 1: a column without a name is an index, which leaves 1 of"},
       {"", "the file is empty"},
       {"\"1,23.4\",2\n", "is not a number"},
       {"Dear reader\n", "no line up to here holds numbers"},
@@ -135,6 +136,8 @@ TEST_F(Csv, SaysWhatItLeavesOut) {
 TEST_F(Csv, NamesAreMatchedWithCare) {
   schema.names = {"x", "X"};
   EXPECT_THAT(read("X,x\n1,2\n"), ElementsAre(2, 1));
+  schema.names = {"угол", "Maß"};
+  EXPECT_THAT(read("MAß,УГОЛ,\xFF\n1,2,3\n"), ElementsAre(2, 1));
   schema.names = {"-1", "-2"};
   EXPECT_THAT(read("-2,-1\n1,2\n"), ElementsAre(-2, -1, 1, 2));
   schema.names = {};
@@ -144,6 +147,9 @@ TEST_F(Csv, NamesAreMatchedWithCare) {
 TEST_F(Csv, OneColumn) {
   schema = {.columns = 1, .names = {"t"}};
   EXPECT_THAT(read("0\n\n1.5\n"), ElementsAre(0, 1.5));
+  EXPECT_THAT(notices, HasSubstr("empty rows are left out, the first on line 2"));
+  EXPECT_THAT(read("t\n0\n# a remark\n1.5\n\n"), ElementsAre(0, 1.5));
+  EXPECT_EQ(notices, "");
   EXPECT_THAT(read("t\n0,5\n1,5\n2\n"), ElementsAre(0.5, 1.5, 2));
   EXPECT_THAT(read("0,05\n1,5\n"), ElementsAre(0.05, 1.5));
   EXPECT_THAT(read(",0\n0,7\n1,8\n"), ElementsAre(7, 8));

@@ -147,6 +147,12 @@ TEST_F(Rows, MatrixMarketInEveryForm) {
   for (const auto& [rest, message] : faults) EXPECT_THAT([&] { mtx(rest); }, fails_with(message));
 }
 
+TEST_F(Rows, AreNotWrittenUnderTheNameOfAnotherFormat) {
+  const Matrix<float> rows(1, 1);
+  EXPECT_THAT([&] { write_rows(path("a.XLSX"), rows); }, fails_with("as .npy or CSV"));
+  EXPECT_THAT(files(), ElementsAre());
+}
+
 TEST_F(Rows, TriplesAreToldByNameAlone) {
   const char* text = "2\t1\t5\n1\t2\t1\n2\t1\t0.5\n";
   EXPECT_THAT(read("sparse-images-3.tsv", text, {3}), ElementsAre(0, 1, 0, 5.5, 0, 0));

@@ -107,9 +107,32 @@ TEST_F(LayerFolder, OfficialNamesGetTheOfficialValues) {
   EXPECT_EQ(notices_, "");
 }
 
+TEST_F(LayerFolder, RefusesAHeaderInAnotherOrder) {
+  put("a-l1.csv", "Weight of layer\nsource,target,weight\n1,2,5\n");
+  expect_outputs(read(), {1}, {0, 5});
+  put("a-l1.csv", "Target,Source,w\n2,1,5\n");
+  EXPECT_THAT([&] { read(); }, fails_with("a-l1.csv: line 1: the header's order"));
+}
+
+TEST_F(LayerFolder, FollowsLinksOnlyWithinTheFolder) {
+  namespace fs = std::filesystem;
+  fs::create_directory(path("net"));
+  fs::create_directory_symlink("net", path("alias"));
+  put("net/a-l1.tsv", "1\t1\t2\n");
+  fs::create_symlink("a-l1.tsv", path("net/a-l2.tsv"));
+  expect_outputs(load(path("alias")), {1}, {4});
+
+  put("network.tsv", "1\t1\t2\n");
+  fs::create_symlink("../network.tsv", path("net/a-l3.tsv"));
+  EXPECT_THAT([&] { load(path("net")); }, fails_with("a-l3.tsv is a link that leads outside"));
+}
+
 TEST_F(LayerFolder, RefusesSizesThatDoNotFit) {
   const std::string banner = "%%MatrixMarket matrix coordinate real general\n";
   EXPECT_THAT([&] { read(); }, fails_with("has no layers"));
+  put("a-l1.tsv", "");
+  EXPECT_THAT([&] { read(); }, fails_with("a-l1.tsv: line 1: no line holds a row"));
+  remove(path("a-l1.tsv"));
   put("a-l1.mtx", banner + "2 1000000000 0\n");
   EXPECT_THAT([&] { read(); }, fails_with("the limit is"));
   put("a-l1.mtx", banner + "2 3 0\n");

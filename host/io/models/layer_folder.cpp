@@ -77,6 +77,9 @@ std::vector<LayerFile> list_layers(const fs::path& folder, const LoadOptions& op
     if (i >= wanted.value_or(files.size())) continue;
     if (files[i].number != first + i) refuse("layer ", first + i, " is missing, before ", name(i));
     if (!fs::is_regular_file(files[i].path, error)) refuse(name(i), " is not a plain file");
+    if (!lies_within(files[i].path, folder)) {
+      refuse(name(i), " is a link that leads outside this folder; put the file itself here");
+    }
   }
   if (wanted && (*wanted == 0 || *wanted > files.size())) {
     refuse(*wanted, " layers are asked for, but the folder gives from 1 to ", files.size());

@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "host/io/dtype.hpp"
+#include "host/io/file.hpp"
 #include "host/io/onnx/wire.hpp"
 #include "host/io/system_failure.hpp"
 #include "host/io/text.hpp"
@@ -131,9 +132,9 @@ std::filesystem::path Storage::locate(const StoredTensor& tensor) const {
     refuse("tensor '", tensor.name, "' lies in ", io::excerpt(entry->second),
            ", which is outside the model's folder; copy the data file next to the model");
   };
-  const auto climbs = [](const fs::path& path) { return path.empty() || *path.begin() == ".."; };
   const fs::path location = fs::path(entry->second).lexically_normal();
-  if (location.is_absolute() || climbs(location) || entry->second.find('\0') != std::string::npos) {
+  const bool climbs = location.empty() || *location.begin() == "..";
+  if (location.is_absolute() || climbs || entry->second.find('\0') != std::string::npos) {
     refuse_outside();
   }
 
@@ -145,7 +146,7 @@ std::filesystem::path Storage::locate(const StoredTensor& tensor) const {
                        "open this file of weights, which must stay beside its model",
                        error.value());
   }
-  if (climbs(path.lexically_relative(fs::canonical(*folder_, error)))) refuse_outside();
+  if (!io::lies_within(path, *folder_)) refuse_outside();
   if (!fs::is_regular_file(path, error)) refuse(path.string(), " is not a regular file");
   if (found_) found_(path);
   return path;
