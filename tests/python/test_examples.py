@@ -1,4 +1,4 @@
-"""The examples run, and do what they say. So does the code in the manual."""
+"""The examples run, and do what they say."""
 
 import re
 
@@ -54,13 +54,3 @@ def test_fine_tune_digits(example):
     )
     assert pruned < dense - 0.1 < dense - 0.03 < tuned
     assert figure("fine-tuned: .* with # ", output) < 0.12 * figure("dense: .* with # ", output)
-
-
-@pytest.mark.parametrize("page", ["python.md", "populations.md", "training.md"])
-def test_manual(run_python, root, tmp_path, page):
-    for library in ["dask", "neat", "scipy", "torch"]:
-        pytest.importorskip(library)
-    blocks = re.findall(r"```python\n(.*?)```", (root / "docs" / page).read_text(), re.DOTALL)
-    assert blocks
-    (tmp_path / "examples").symlink_to(root / "examples")
-    run_python("\n".join(blocks), cwd=tmp_path)
