@@ -36,11 +36,14 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
     for (const Member& member : members) {
       const Program& program = member.program();
       const auto* weights = std::get_if<std::vector<T>>(&member.weights);
-      jobs_.push_back({program.view(), weights != nullptr ? weights->data() : nullptr, nullptr});
-      blocked_jobs_.emplace_back();
+      CpuJob<T>& job = jobs_.emplace_back();
+      job.job = {program.view(), weights != nullptr ? weights->data() : nullptr, nullptr};
       if (const std::optional<Program>& blocked = member.compiled->blocked) {
-        blocked_jobs_.back() = {blocked->view(),
-                                std::get<std::vector<T>>(member.blocked_weights).data(), nullptr};
+        job.blocked = {blocked->view(), std::get<std::vector<T>>(member.blocked_weights).data(),
+                       nullptr};
+      } else if (gains_from_widest_tiles(program)) {
+        job.likes_widest_tiles = true;
+        widest_rows_ = CpuTiles<T>::kWidestRows;
       }
       const auto ends = static_cast<double>(program.input_count + program.outputs.size());
       row_cost_ +=
@@ -89,7 +92,7 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
   }
 
   [[nodiscard]] std::string describe(std::size_t rows) const override {
-    const std::size_t tile = tiles_.tile_rows(jobs_[0].program, rows);
+    const std::size_t tile = tiles_.tile_rows(jobs_[0], rows);
     return concat("cpu (", instruction_set(tuning_).name, "): ", tile, "-row tiles on ", threads_,
                   threads_ == 1 ? " thread" : " threads");
   }
@@ -102,7 +105,7 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
       return std::min(divide_up(work.rows(), kLossParts * kWideRows), most_tiles) * kWideRows;
     }
     const std::size_t share = divide_up(work.jobs() * work.rows(), threads_);
-    return std::min(kWideRows, divide_up(share, kNarrowRows) * kNarrowRows);
+    return std::min(widest_rows_, divide_up(share, kNarrowRows) * kNarrowRows);
   }
 
   // Runs some rows of one job on this thread. Returns the sum of their losses, if there is a loss.
@@ -111,9 +114,8 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
                   std::size_t rows) const {
     constexpr bool kConverts = !std::is_same_v<Row, T>;
     const Member& member = members_[work.member_of(job_index)];
-    Job<T> job = jobs_[work.member_of(job_index)];
-    const std::optional<Job<T>>& blocked = blocked_jobs_[work.member_of(job_index)];
-    const ProgramView& program = job.program;
+    CpuJob<T> job = jobs_[work.member_of(job_index)];
+    const ProgramView& program = job.job.program;
 
     std::vector<T> converted_theta;
     std::span<const T> theta;
@@ -131,7 +133,7 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
 
     const bool is_staged = kConverts || work.loss;
     const std::size_t staged_rows = is_staged ? std::min(rows, kWideRows) : 0;
-    const std::size_t value_count = program.slot_count * tiles_.tile_rows(program, rows);
+    const std::size_t value_count = program.slot_count * tiles_.tile_rows(job, rows);
     const std::size_t weight_count = work.checkpoints ? member.program().weight_refs.size() : 0;
     const std::size_t input_count = kConverts ? staged_rows * program.input_count : 0;
     T* const values = reinterpret_cast<T*>(thread_scratch(
@@ -140,14 +142,14 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
     T* const staging = values + value_count + weight_count;
     if (work.checkpoints) {
       member.program().bind(theta, std::span<const T>(uniforms), values + value_count);
-      job.weights = values + value_count;
-      job.theta = theta.data();
+      job.job.weights = values + value_count;
+      job.job.theta = theta.data();
     }
 
     if constexpr (!kConverts) {
       if (!is_staged) {
         tiles_.run(job, work.inputs[job_index].slice(first_row, rows),
-                   work.outputs[job_index].slice(first_row, rows), values, blocked);
+                   work.outputs[job_index].slice(first_row, rows), values);
         return 0;
       }
     }
@@ -158,9 +160,9 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
       if constexpr (kConverts) {
         const MatrixView<T> inputs{staging, part.rows(), program.input_count};
         copy_rows(part.inputs[job_index], inputs);
-        tiles_.run(job, inputs, outputs, values, blocked);
+        tiles_.run(job, inputs, outputs, values);
       } else {
-        tiles_.run(job, part.inputs[job_index], outputs, values, blocked);
+        tiles_.run(job, part.inputs[job_index], outputs, values);
       }
       loss += deliver(part, job_index, outputs);
     }
@@ -185,8 +187,8 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
   Tuning tuning_;
   CpuTiles<T> tiles_;
   int threads_;
-  std::vector<Job<T>> jobs_;
-  std::vector<std::optional<Job<T>>> blocked_jobs_;
+  std::vector<CpuJob<T>> jobs_;
+  std::size_t widest_rows_ = kWideRows;
   double row_cost_ = 0;  // The mean over the members.
 };
 

@@ -73,6 +73,14 @@ std::size_t l1_cache_bytes() {
   return std::size_t{32} << 10;
 }
 
+std::size_t l2_cache_bytes() {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  static const long reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  if (reported > 0) return static_cast<std::size_t>(reported);
+#endif
+  return std::size_t{512} << 10;
+}
+
 std::byte* thread_scratch(std::size_t bytes) {
   constexpr std::size_t kCacheLine = 64;
   constexpr std::size_t kHugePage = std::size_t{2} << 20;

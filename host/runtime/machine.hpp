@@ -4,8 +4,9 @@
 
 namespace dagmill {
 
-/// The size of one core's first-level data cache.
+/// The sizes of one core's data caches, or common ones where the system does not tell.
 std::size_t l1_cache_bytes();
+std::size_t l2_cache_bytes();
 
 /// Memory of the calling thread, aligned to a cache line. It holds junk, and is valid until that
 /// thread asks again. It is kept between calls, so that a small call allocates nothing.

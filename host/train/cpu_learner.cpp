@@ -149,21 +149,21 @@ class CpuLearner final : public Learner {
 
   template <typename Row>
   void run_rows(const Batch<Row>& batch, std::size_t first, std::size_t end, T* sums) const {
-    const Job<T> job{program_.rows.view(), weights_.data(), nullptr};
-    const ProgramView& program = job.program;
-    const std::size_t most_rows = tiles_.tile_rows(program, end - first);
+    const CpuJob<T> job{{program_.rows.view(), weights_.data(), nullptr}};
+    const ProgramView& program = job.job.program;
+    const std::size_t most_rows = tiles_.tile_rows(job, end - first);
     const std::size_t value_count = program.slot_count * most_rows + CpuTiles<T>::kNarrowRows;
     T* const values = reinterpret_cast<T*>(thread_scratch(
         (value_count + most_rows * (program.input_count + program.output_count)) * sizeof(T)));
 
     std::fill_n(sums, totals_.size(), T{0});
     while (first < end) {
-      const std::size_t rows = std::min(end - first, tiles_.tile_rows(program, end - first));
+      const std::size_t rows = std::min(end - first, tiles_.tile_rows(job, end - first));
       const MatrixView<T> inputs{values + value_count, rows, program.input_count};
       const MatrixView<T> outputs{inputs.data + rows * inputs.columns, rows, program.output_count};
       batch.stage(first, inputs);
       tiles_.run(job, inputs, outputs, values);
-      kernels_.add_patches(program_.patches(), values, tiles_.tile_rows(program, rows), rows, sums);
+      kernels_.add_patches(program_.patches(), values, tiles_.tile_rows(job, rows), rows, sums);
       if (outputs.columns > 0) copy_rows(outputs, batch.input_gradients.slice(first, rows));
       first += rows;
     }

@@ -13,6 +13,7 @@ namespace dagmill::cpu {
 /// How many rows go through the graph together, by the bytes that one value takes for all of them.
 inline constexpr std::size_t kNarrowTileBytes = 64;
 inline constexpr std::size_t kWideTileBytes = 256;
+inline constexpr std::size_t kWidestTileBytes = 512;
 
 /// Takes rows through a job, one tile after another. `values` is scratch for one tile, aligned to
 /// 64 bytes: `slot_count` slots.
@@ -25,6 +26,7 @@ struct Kernels {
   Kernel<T> single_row;  ///< A slot is one value, and lanes go across nodes where they can.
   Kernel<T> narrow;
   Kernel<T> wide;
+  Kernel<T> widest;
   /// Adds the products of the first `rows` rows of a finished tile to `sums`. It may read a cache
   /// line past the last slot. Its order of addition follows the width of the vectors.
   void (*add_patches)(const PatchView& patches, const T* values, std::size_t tile_rows,

@@ -4,20 +4,32 @@
 constexpr std::size_t kAccumulators = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 8 : 16;
 constexpr std::size_t kFewestChains = 4;
 
-// Calls `step(i, edge)` for each edge of kGroups groups of falling fan-in, keeping each group's own
-// order, and taking them in turn while all have edges left so that their latencies overlap.
-template <std::size_t kGroups, typename Step>
+// Calls `step(i, edge)` for each whole kStep edges of kGroups groups of falling fan-in, keeping
+// each group's own order, and taking them in turn while all have edges left so that their latencies
+// overlap.
+template <std::size_t kGroups, std::size_t kStep = 1, typename Step>
 HWY_INLINE void interleave_edges(const Group* groups, Step step) {
-  const std::size_t common = groups[kGroups - 1].fan_in;
-  for (std::size_t edge = 0; edge < common; ++edge) {
+  const std::size_t common = groups[kGroups - 1].fan_in / kStep * kStep;
+  for (std::size_t edge = 0; edge < common; edge += kStep) {
     HWY_UNROLL(8)
     for (std::size_t i = 0; i < kGroups; ++i) step(i, edge);
   }
   HWY_UNROLL(8)
   for (std::size_t i = 0; i + 1 < kGroups; ++i) {
-    const std::size_t fan_in = groups[i].fan_in;
-    for (std::size_t edge = common; edge < fan_in; ++edge) step(i, edge);
+    const std::size_t fan_in = groups[i].fan_in / kStep * kStep;
+    for (std::size_t edge = common; edge < fan_in; edge += kStep) step(i, edge);
   }
+}
+
+// θ is read once, in runs too short for the hardware to follow. But the next groups' weights, and
+// then the next checkpoint, usually come right after: so for kCount values used, fetch as many
+// more.
+template <std::size_t kCount, typename T>
+HWY_INLINE void prefetch_theta(const T* used) {
+  constexpr std::size_t kBytesAhead = 8192;
+  HWY_UNROLL(8)
+  for (std::size_t byte = 0; byte < kCount * sizeof(T); byte += kNarrowTileBytes)
+    prefetch(used, kBytesAhead + byte);
 }
 
 // A block of kGroups groups × kNodes of their kWidth nodes × kVectors vectors of rows, in
@@ -51,11 +63,7 @@ HWY_INLINE void sum_block(const RunContext<TileType>& run, const Group* groups,
   interleave_edges<kGroups>(groups, [&](std::size_t i, std::size_t edge) DAGMILL_INLINE_LAMBDA {
     const T* source = rows.slot(sources[i][edge]);
     const T* edge_weights = weights[i] + static_cast<std::ptrdiff_t>(edge) * edge_stride;
-    if constexpr (!kPacked && kNodes > 1) {
-      // θ is read once, in runs too short for the hardware to see. The next groups usually follow.
-      hwy::Prefetch(weights[i] + 2 * static_cast<std::ptrdiff_t>(kWidth) * node_stride +
-                    edge * kNodes);
-    }
+    if constexpr (!kPacked && kNodes > 1) prefetch_theta<kNodes>(weights[i] + edge * kNodes);
     typename TileType::Vector values[kVectors];
     HWY_UNROLL(8)
     for (std::size_t vector = 0; vector < kVectors; ++vector)
@@ -79,8 +87,25 @@ HWY_INLINE void sum_block(const RunContext<TileType>& run, const Group* groups,
   }
 }
 
-// For a single row: kGroups groups, with lanes across each one's nodes, whose weights are adjacent.
-template <std::size_t kWidth, std::size_t kGroups, typename T>
+// Adds a square of edges to the sums of as many nodes, whose weights lie node by node, as in most
+// checkpoints. Transposing them puts lanes across the nodes, and keeps each sum's order.
+template <typename Tag, typename T>
+HWY_INLINE void add_square(Tag tag, const RunContext<Tile<T, 1>>& run, const std::uint32_t* sources,
+                           const T* weights, hn::Vec<Tag>& sums) {
+  constexpr std::size_t kLanes = hn::MaxLanes(Tag());
+  hn::Vec<Tag> square[kLanes];
+  HWY_UNROLL(8)
+  for (std::size_t node = 0; node < kLanes; ++node)
+    square[node] = hn::LoadU(tag, weights + static_cast<std::ptrdiff_t>(node) * run.node_stride);
+  transpose(tag, square);
+  HWY_UNROLL(8)
+  for (std::size_t edge = 0; edge < kLanes; ++edge)
+    sums = mul_add(square[edge], hn::Set(tag, *run.tile.slot(sources[edge])), sums);
+}
+
+// For a single row: kGroups groups, with lanes across each one's nodes. Either the weights of an
+// edge are adjacent, or with kByNode those of a node are.
+template <bool kByNode, std::size_t kWidth, std::size_t kGroups, typename T>
 HWY_INLINE void sum_across_nodes(const RunContext<Tile<T, 1>>& run, const Group* groups) {
   constexpr hn::CappedTag<T, kWidth> kTag;
   constexpr std::size_t kLanes = hn::MaxLanes(kTag);
@@ -95,21 +120,46 @@ HWY_INLINE void sum_across_nodes(const RunContext<Tile<T, 1>>& run, const Group*
     for (std::size_t vector = 0; vector < kVectors; ++vector)
       sums[i][vector] = hn::LoadU(kTag, run.biases + groups[i].first_node + vector * kLanes);
   }
-  interleave_edges<kGroups>(groups, [&](std::size_t i, std::size_t edge) DAGMILL_INLINE_LAMBDA {
-    const auto value = hn::Set(kTag, *run.tile.slot(sources[i][edge]));
-    const T* edge_weights = weights[i] + static_cast<std::ptrdiff_t>(edge) * run.edge_stride;
-    for (std::size_t vector = 0; vector < kVectors; ++vector) {
-      sums[i][vector] =
-          mul_add(hn::LoadU(kTag, edge_weights + vector * kLanes), value, sums[i][vector]);
-    }
-  });
+
+  interleave_edges<kGroups, kByNode ? kLanes : 1>(
+      groups, [&](std::size_t i, std::size_t edge) DAGMILL_INLINE_LAMBDA {
+        for (std::size_t vector = 0; vector < kVectors; ++vector) {
+          if constexpr (kByNode) {
+            prefetch_theta<kLanes * kLanes>(weights[i] + edge * kWidth + vector * kLanes * kLanes);
+            add_square(
+                kTag, run, sources[i] + edge,
+                weights[i] + edge + static_cast<std::ptrdiff_t>(vector * kLanes) * run.node_stride,
+                sums[i][vector]);
+          } else {
+            const T* edge_weights =
+                weights[i] + static_cast<std::ptrdiff_t>(edge) * run.edge_stride + vector * kLanes;
+            sums[i][vector] =
+                mul_add(hn::LoadU(kTag, edge_weights),
+                        hn::Set(kTag, *run.tile.slot(sources[i][edge])), sums[i][vector]);
+          }
+        }
+      });
+
   HWY_UNROLL(8)
   for (std::size_t i = 0; i < kGroups; ++i) {
     HWY_ALIGN T results[kWidth];
+    if constexpr (kByNode) {
+      // The edges that fill no square.
+      for (std::size_t edge = groups[i].fan_in / kLanes * kLanes; edge < groups[i].fan_in; ++edge) {
+        for (std::size_t node = 0; node < kWidth; ++node)
+          results[node] = (weights[i] + edge)[static_cast<std::ptrdiff_t>(node) * run.node_stride];
+        for (std::size_t vector = 0; vector < kVectors; ++vector) {
+          sums[i][vector] =
+              mul_add(hn::Load(kTag, results + vector * kLanes),
+                      hn::Set(kTag, *run.tile.slot(sources[i][edge])), sums[i][vector]);
+        }
+      }
+    }
     for (std::size_t vector = 0; vector < kVectors; ++vector) {
       hn::Store(clamp(sums[i][vector], hn::Set(kTag, run.low), hn::Set(kTag, run.high)), kTag,
                 results + vector * kLanes);
     }
+    HWY_UNROLL(8)
     for (std::size_t node = 0; node < kWidth; ++node)
       *run.tile.slot(run.targets[groups[i].first_node + node]) = results[node];
   }
@@ -135,8 +185,17 @@ HWY_NOINLINE void run_sums_of_width(const RunContext<TileType>& context,
   if constexpr (TileType::kRows == 1 && kWidth > 1) {
     if (kPacked || run.node_stride == 1) {
       return for_each_block<kFewestChains>(
-          groups, [&](auto count, const Group* first)
-                      DAGMILL_INLINE_LAMBDA { sum_across_nodes<kWidth, count()>(run, first); });
+          groups, [&](auto count, const Group* first) DAGMILL_INLINE_LAMBDA {
+            sum_across_nodes<false, kWidth, count()>(run, first);
+          });
+    }
+    if constexpr (!kPacked && kWidth == kMaxWidth) {
+      if (run.edge_stride == 1) {
+        return for_each_block<kFewestChains>(
+            groups, [&](auto count, const Group* first) DAGMILL_INLINE_LAMBDA {
+              sum_across_nodes<true, kWidth, count()>(run, first);
+            });
+      }
     }
   }
   constexpr std::size_t kVectors =

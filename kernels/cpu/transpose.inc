@@ -1,6 +1,12 @@
 // Moves a tile between the caller's rows and its slots, in squares that are transposed in
 // registers.
 
+// The address may lie past the array's end, which a pointer may not.
+HWY_INLINE void prefetch(const void* base, std::size_t bytes_on) {
+  hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<std::uintptr_t>(base) +
+                                              bytes_on));  // NOLINT(performance-no-int-to-ptr)
+}
+
 // Each round deals the even and the odd lanes of two vectors apart; log2(lanes) rounds transpose.
 template <typename Tag, std::size_t kLanes>
 HWY_INLINE void transpose([[maybe_unused]] Tag tag,
@@ -35,6 +41,8 @@ void exchange_rows(MatrixView<Element> matrix, SlotOf slot_of) {
     if (matrix.columns < kLanes) return exchange_rows<kTileRows, kLanes / 2>(matrix, slot_of);
   }
 
+  const std::size_t bytes_ahead =
+      std::max<std::size_t>(kLanes * matrix.stride * sizeof(Element), 4096);
   for (std::size_t first_row = 0; first_row < (kIntoTile ? kTileRows : matrix.rows);
        first_row += kLanes) {
     Element* rows[kLanes];
@@ -52,6 +60,8 @@ void exchange_rows(MatrixView<Element> matrix, SlotOf slot_of) {
       transpose(kTag, square);
       HWY_UNROLL(16)
       for (std::size_t i = 0; i < kLanes; ++i) {
+        // So many rows at once are more streams than the hardware prefetches.
+        if constexpr (kLanes * sizeof(Element) >= 32) prefetch(rows[i] + column, bytes_ahead);
         if constexpr (kIntoTile) {
           hn::StoreU(square[i], kTag, slot_of(column + i) + first_row);
         } else {

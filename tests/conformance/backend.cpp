@@ -88,7 +88,7 @@ Rows untouched(std::size_t rows, std::size_t columns) {
 std::vector<Backend> every_kernel() {
   std::vector<Backend> backends;
   for (const std::string& set : instruction_sets()) {
-    for (const int bytes : {1, 64, 256}) {
+    for (const int bytes : {1, 64, 256, 512}) {
       add_both_precisions(
           backends, "cpu_" + set + "_" + std::to_string(bytes),
           {.device = Device::cpu(), .tuning = {.instruction_set = set, .tile_bytes = bytes}});
