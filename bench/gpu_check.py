@@ -20,7 +20,7 @@ from harness.timing import explain
 from harness.workload import label, standard_specs
 
 HERE = Path(__file__).resolve().parent
-STEPS = ("conformance", "sanitizer", "benchmarks", "peers", "challenge", "sweep")
+STEPS = ("conformance", "sanitizer", "benchmarks", "sweep", "peers", "challenge")
 PEERS = ("cuSPARSE", "cuBLAS", "compile")
 CHALLENGES = (
     "challenge",
@@ -38,6 +38,8 @@ SANITIZED = (
     "population:members=3,rows=35",
     "checkpoints:members=3,widths=8x16x4,rows=3",
 )
+# What those leave out: float64, gradients, masks, losses and rows on the host.
+SANITIZED_TESTS = "*.MasksAndScores*/cuda*:*.ConvertsRows*/cuda*:*.DescendsTheGradient*/cuda*"
 # The kinds that have a form which torch.compile can improve.
 COMPILED = ("radix", "wide", "tiny", "conv", "encoder", "checkpoints")
 
@@ -94,11 +96,16 @@ class Check:
         sweep = [self.programs / "dagmill_sweep", "--repeats=0", "--tile-bytes=64,512"]
         sweep += ["--block-threads=128", *SANITIZED]
 
-        def run_tool(name: str) -> None:
-            self.run(name, [tool, "--tool", name, "--error-exitcode", "1", *sweep], 90)
+        tests = [self.programs / "conformance_tests", f"--gtest_filter={SANITIZED_TESTS}"]
+        runs = [(name, name, sweep) for name in SANITIZERS]
+        runs += [(f"{name} of the tests", name, tests) for name in ("memcheck", "synccheck")]
 
-        with ThreadPoolExecutor(len(SANITIZERS)) as pool:
-            list(pool.map(run_tool, SANITIZERS))
+        def run_tool(title: str, name: str, program: list[Any]) -> None:
+            command = [tool, "--tool", name, "--error-exitcode", "1", *program]
+            self.run(title, command, 90, DAGMILL_REQUIRE_CUDA="1")
+
+        with ThreadPoolExecutor(len(runs)) as pool:
+            list(pool.map(run_tool, *zip(*runs, strict=True)))
 
     def time_suite(self, spec: str, pattern: str, repetitions: int, seconds: float) -> None:
         found = run_suite(
@@ -111,7 +118,9 @@ class Check:
 
     def benchmarks(self) -> None:
         for spec in self.specs:
-            self.time_suite(spec, "/cuda/|/cuda_host_rows/large|/cuda_float64/large", 3, 40)
+            self.time_suite(
+                spec, "/cuda/|/(cuda_host_rows|cuda_float64|gradient_cuda)/large", 3, 40
+            )
 
     def challenge(self) -> None:
         for spec in self.options.challenges:

@@ -20,7 +20,11 @@ std::string concat(const Parts&... parts) {
 /// Throws an InputError whose message is the parts, joined.
 template <typename... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(const Parts&... parts) {
-  throw InputError(concat(parts...));
+  std::string text = concat(parts...);
+  // A name from a file may hold a NUL, at which `what()` would end.
+  for (std::size_t at = 0; (at = text.find('\0', at)) != std::string::npos;)
+    text.replace(at, 1, "\\x00");
+  throw InputError(text);
 }
 
 }  // namespace dagmill

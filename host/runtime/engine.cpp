@@ -15,6 +15,18 @@ std::string where(Memory memory) {
   return memory.is_host() ? "the host" : concat("cuda:", memory.cuda_ordinal);
 }
 
+// What `auto` has learnt, over all models. Many middling calls repay starting CUDA as one large one
+// does.
+std::atomic<double> seconds_forgone{0};
+std::atomic<bool> gpu_has_failed{false};
+
+bool is_worth_a_gpu(double seconds_saved) {
+  constexpr double kStartSeconds = 0.5;
+  return seconds_saved > 0 && !gpu_has_failed &&
+         (cuda_has_started() || seconds_forgone + seconds_saved > kStartSeconds) &&
+         cuda_device_count() > 0;
+}
+
 template <typename Element, typename Row>
 void check_stack(const char* name, StackView<Element> stack, std::size_t jobs, std::size_t columns,
                  const Work<Row>& work) {
@@ -86,35 +98,34 @@ const Backend& Engine::cuda(int ordinal) const {
 }
 
 // Rough rates suffice: near the break-even point it matters little which side wins.
-bool Engine::repays_gpu(double job_rows) const {
-  constexpr double kCoreEdgesPerSecond = 4e10;
-  constexpr double kGpuEdgesPerSecond = 2e12;
+double Engine::seconds_saved_by_gpu(std::size_t job_rows) const {
+  constexpr double kCoreEdgesPerSecond = 6e10;
+  constexpr double kGpuEdgesPerSecond = 3e12;
   constexpr double kCopiedValuesPerSecond = 2e9;
   constexpr double kCallSeconds = 2e-4;
-  constexpr double kStartSeconds = 0.5;
-  const double edges = mean_edges_ * job_rows;
+  if (options_.device.kind != Device::Kind::automatic) return 0;
   const Model& model = members_[0].model;
-  const double copied = static_cast<double>(model.input_count() + model.output_count()) * job_rows;
-  const double saved = edges / (kCoreEdgesPerSecond * options_.threads) -
-                       edges / kGpuEdgesPerSecond - copied / kCopiedValuesPerSecond - kCallSeconds;
-  if (saved <= 0) return false;
-  // Many middling calls repay starting CUDA as well as a large one does.
-  static std::atomic<double> forgone{0};
-  return (cuda_has_started() || (forgone += saved) > kStartSeconds) && cuda_device_count() > 0;
+  const double per_row =
+      mean_edges_ / (kCoreEdgesPerSecond * options_.threads) - mean_edges_ / kGpuEdgesPerSecond -
+      static_cast<double>(model.input_count() + model.output_count()) / kCopiedValuesPerSecond;
+  return per_row * static_cast<double>(job_rows) - kCallSeconds;
 }
 
-const Backend& Engine::choose(Memory memory, double job_rows) const {
-  const Device& device = options_.device;
-  if (memory.is_host()) {
-    if (device.kind == Device::Kind::cuda) return cuda(device.ordinals[0]);
-    return device.kind == Device::Kind::automatic && repays_gpu(job_rows) ? cuda(0) : *host_;
+template <typename Row>
+void Engine::run_host_rows(const Work<Row>& work) const {
+  const double saved = seconds_saved_by_gpu(work.jobs() * work.rows());
+  if (is_worth_a_gpu(saved)) {
+    try {
+      return cuda(0).run(work);
+    } catch (const DeviceError&) {
+      // Nobody asked for this GPU, so one that is too old, full or broken is simply left alone.
+      gpu_has_failed = true;
+      std::ranges::fill(work.loss_sums, 0);
+    }
+  } else if (saved > 0) {
+    seconds_forgone += saved;
   }
-  if (device.kind != Device::Kind::automatic &&
-      std::ranges::count(device.ordinals, memory.cuda_ordinal) == 0) {
-    refuse("the rows are on ", where(memory), ", but the model is on ", to_string(device),
-           "; move one of them, or use the device 'auto'");
-  }
-  return cuda(memory.cuda_ordinal);
+  host_->run(work);
 }
 
 template <typename Row>
@@ -151,9 +162,19 @@ void Engine::split_between_gpus(const Work<Row>& work) const {
 template <typename Row>
 void Engine::dispatch(const Work<Row>& work) const {
   if (work.rows() == 0 || work.jobs() == 0) return;
-  if (options_.device.ordinals.size() > 1 && work.memory().is_host())
-    return split_between_gpus(work);
-  choose(work.memory(), static_cast<double>(work.jobs() * work.rows())).run(work);
+  const Device& device = options_.device;
+  const Memory memory = work.memory();
+  if (memory.is_host()) {
+    if (device.kind != Device::Kind::cuda) return run_host_rows(work);
+    return device.ordinals.size() > 1 ? split_between_gpus(work)
+                                      : cuda(device.ordinals[0]).run(work);
+  }
+  if (device.kind != Device::Kind::automatic &&
+      std::ranges::count(device.ordinals, memory.cuda_ordinal) == 0) {
+    refuse("the rows are on ", where(memory), ", but the model is on ", to_string(device),
+           "; move one of them, or use the device 'auto'");
+  }
+  cuda(memory.cuda_ordinal).run(work);
 }
 
 template <typename Row>
@@ -223,7 +244,13 @@ Summary Engine::summary() const {
 }
 
 std::string Engine::describe(std::size_t rows) const {
-  return choose(Memory::host(), static_cast<double>(members_.size() * rows)).describe(rows);
+  if (!host_) return cuda(options_.device.ordinals[0]).describe(rows);
+  try {
+    if (is_worth_a_gpu(seconds_saved_by_gpu(members_.size() * rows))) return cuda(0).describe(rows);
+  } catch (const DeviceError&) {
+    gpu_has_failed = true;
+  }
+  return host_->describe(rows);
 }
 
 #define DAGMILL_INSTANTIATE(Row)                                                             \

@@ -38,9 +38,10 @@ class Engine {
   void dispatch(const Work<Row>& work) const;
   template <typename Row>
   void split_between_gpus(const Work<Row>& work) const;
-  const Backend& choose(Memory memory, double job_rows) const;
+  template <typename Row>
+  void run_host_rows(const Work<Row>& work) const;
   const Backend& cuda(int ordinal) const;
-  bool repays_gpu(double job_rows) const;
+  double seconds_saved_by_gpu(std::size_t job_rows) const;
 
   std::vector<Member> members_;
   Options options_;

@@ -32,8 +32,8 @@ struct Tuning {
   /// One of `instruction_sets()`, or empty for the best.
   std::string instruction_set{};
   CudaKernel cuda_kernel = CudaKernel::automatic;
-  /// The bytes of one value for a whole tile, or 0 for the rule's choice. The CPU takes 64, 256, or
-  /// 1 for a row at a time; CUDA takes 64, 128, 256 or 512.
+  /// The bytes of one value for a whole tile, or 0 for the rule's choice. The CPU takes 64, 256,
+  /// 512, or 1 for a row at a time; CUDA takes 64, 128, 256 or 512.
   int tile_bytes = 0;
   /// Threads in a CUDA block, a multiple of 32, or 0 for the rule's choice.
   int block_threads = 0;

@@ -22,6 +22,7 @@ std::size_t folded(std::size_t count) { return (count + kLossesPerThread - 1) / 
 template <typename Step>
 cudaError_t for_each_index(std::size_t count, cudaStream_t stream, Step step) {
   if (count == 0) return cudaSuccess;
+  cudaGetLastError();  // Thrust would report an old error of the application's as its own.
   try {
     thrust::for_each_n(DAGMILL_THRUST_POLICY(stream), thrust::counting_iterator<std::size_t>(0),
                        count, step);

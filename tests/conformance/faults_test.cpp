@@ -198,6 +198,25 @@ TEST_F(Simulated, AutoLeavesCudaAloneForSmallCallsOnTheHost) {
   EXPECT_EQ(cuda_on_cpu::activity().calls, before);
 }
 
+TEST_F(Simulated, AutoTakesLargeCallsToAGpuUntilThatFails) {
+  use_everything(gpu());  // CUDA has started, and so costs nothing more.
+  const Backend backend{"auto", {.precision = Precision::float32, .threads = 1}};
+  const Model model = radix_net();
+  const Evaluator evaluator(model, backend.options);
+  const Rows inputs = backend.rows(32, model.input_count());
+  const Rows want = reference_outputs(model, inputs);
+  const auto launches_of_a_call = [&] {
+    const std::size_t before = cuda_on_cpu::activity().launches[0];
+    EXPECT_TRUE(is_close(backend.evaluate(evaluator, inputs), want, 1e-4));
+    return cuda_on_cpu::activity().launches[0] - before;
+  };
+  EXPECT_GT(launches_of_a_call(), 0);
+  cuda_on_cpu::inject(Fault::launch);
+  launches_of_a_call();
+  EXPECT_TRUE(cuda_on_cpu::fault_happened());
+  EXPECT_EQ(launches_of_a_call(), 0);
+}
+
 // The harness runs the first call only when the host waits, which is after the change.
 TEST_F(Simulated, ACallInFlightKeepsItsCheckpoint) {
   Matrix<float> rows = random_rows<float>(1, 4 + 3);

@@ -152,7 +152,7 @@ class Batch:
         # A copy, so that the rows of members that are skipped stay as they are.
         staged = library.copy(out).reshape(stack_shape)
         self._write(write, library.view(staged))
-        out[...] = staged.reshape(shape)
+        library.assign(out, staged.reshape(shape))
         return out
 
     def _order_columns(self, x: Array) -> Array:

@@ -67,6 +67,9 @@ class Library:
         """A copy in C order."""
         return array.copy(order="C")
 
+    def assign(self, target: Array, source: Array) -> None:
+        target[...] = source
+
     def allocate(self, shape: Shape, dtype: str, fill: float | None = None) -> Array:
         return np.empty(shape, dtype) if fill is None else np.full(shape, fill, dtype)
 
@@ -162,6 +165,10 @@ class _CuPy(Library):
     def copy(self, array: Array) -> Array:
         with self._device():
             return array.copy(order="C")
+
+    def assign(self, target: Array, source: Array) -> None:
+        with self._device():
+            target[...] = source
 
     def allocate(self, shape: Shape, dtype: str, fill: float | None = None) -> Array:
         with self._device():
