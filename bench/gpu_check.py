@@ -119,7 +119,7 @@ class Check:
     def benchmarks(self) -> None:
         for spec in self.specs:
             self.time_suite(
-                spec, "/cuda/|/(cuda_host_rows|cuda_float64|gradient_cuda)/large", 3, 40
+                spec, "/cuda/|/(cuda_host_rows|cuda_float64)/large|/gradient_cuda", 3, 40
             )
 
     def challenge(self) -> None:
