@@ -103,10 +103,11 @@ struct ProgramView {
   const Kind* kinds;
   const Group* groups;
   const Run* runs;
-  const Wave* waves;             ///< `wave_count + 1` of them.
-  const std::uint32_t* sources;  ///< The slot of each source of each group.
-  const std::uint32_t* targets;  ///< The slot of each node.
-  const std::uint32_t* outputs;  ///< The slot of each output, after the last wave.
+  const Wave* waves;                   ///< `wave_count + 1` of them.
+  const std::uint32_t* sources;        ///< The slot of each source of each group.
+  const std::uint16_t* short_sources;  ///< The same, on a GPU whose shared memory holds the slots.
+  const std::uint32_t* targets;        ///< The slot of each node.
+  const std::uint32_t* outputs;        ///< The slot of each output, after the last wave.
   std::uint32_t kind_count;
   std::uint32_t run_count;
   std::uint32_t wave_count;

@@ -112,7 +112,7 @@ class CudaLearner final : public Learner {
     cuda::Profile profile;
     profile.add(program);
     const auto choose = [&] {
-      return cuda::choose_plan(profile, 1, rows * sizeof(T), gpu_, tuning);
+      return cuda::choose_plan(profile, {1, rows, sizeof(T)}, gpu_, tuning);
     };
     if (tuning.cuda_kernel == CudaKernel::automatic) tuning.cuda_kernel = choose().kernel;
     if (tuning.cuda_kernel == CudaKernel::shared_tile) tuning.cuda_kernel = CudaKernel::cached_tile;

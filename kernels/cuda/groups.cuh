@@ -6,34 +6,52 @@
 
 namespace dagmill::cuda {
 
-/// One thread's rows of a tile: kPacks packs of each slot. The few consecutive threads that cover
-/// a slot between them compute the same group, so a warp serves one group or several.
-template <typename T, bool kShared, int kPacks>
+/// One thread's rows of a tile: a pack of each slot. The few consecutive threads that cover a slot
+/// between them compute the same group, so a warp serves one group or several.
+template <Form kLaneForm, typename T, bool kShared>
 struct Lane {
-  static constexpr int kRows = kPacks * kPackRows<T>;
+  static constexpr Form kForm = kLaneForm;
+  static constexpr int kRows = kPackRows<T>;
   using Rows = T[kRows];
+  using Slot = std::conditional_t<kShared, ShortSlot, std::uint32_t>;
 
-  Tile<T, kShared> views[kPacks];  ///< The tile, from each of its packs on.
+  Tile<T, kShared> view;    ///< The tile, from this thread's pack on.
+  const T* staged_weights;  ///< For that form.
+
+  DAGMILL_OP static const Slot* sources(const Job<T>& job, const Group& group) {
+    if constexpr (kShared) {
+      return job.program.short_sources + group.sources;
+    } else {
+      return job.program.sources + group.sources;
+    }
+  }
 
   DAGMILL_OP void load(std::uint32_t slot, Rows& rows) const {
+    const Pack<T> pack = view.pack(slot, 0);
 #pragma unroll
-    for (int i = 0; i < kPacks; ++i) {
-      const Pack<T> pack = views[i].pack(slot, 0);
-#pragma unroll
-      for (int row = 0; row < kPackRows<T>; ++row) rows[i * kPackRows<T> + row] = pack.at[row];
-    }
+    for (int row = 0; row < kRows; ++row) rows[row] = pack.at[row];
   }
 
   DAGMILL_OP void store(std::uint32_t slot, const Rows& rows, T low, T high) const {
+    Pack<T> pack;
 #pragma unroll
-    for (int i = 0; i < kPacks; ++i) {
-      Pack<T> pack;
-#pragma unroll
-      for (int row = 0; row < kPackRows<T>; ++row)
-        pack.at[row] = clamp(rows[i * kPackRows<T> + row], low, high);
-      views[i].pack(slot, 0) = pack;
-    }
+    for (int row = 0; row < kRows; ++row) pack.at[row] = clamp(rows[row], low, high);
+    view.pack(slot, 0) = pack;
   }
+};
+
+/// The slots of consecutive edges, kept as the words that one load brings.
+template <typename Slot>
+struct EdgeSlots {
+  static constexpr int kInWord = sizeof(std::uint32_t) / sizeof(Slot);
+
+  DAGMILL_OP std::uint32_t operator[](int edge) const {
+    const std::uint32_t word = words[edge / kInWord];
+    if constexpr (kInWord == 1) return word;
+    return edge % 2 == 0 ? word & 0xFFFF : word >> 16;
+  }
+
+  std::uint32_t words[kEdgeAlignment / kInWord];
 };
 
 /// A group, and the bounds to apply as its results are first stored.
@@ -53,16 +71,18 @@ template <int kNodes, bool kPacked, typename T, typename LaneType>
 DAGMILL_OP void sum_nodes(const Job<T>& job, const Task<T>& task, std::uint32_t first_node,
                           const LaneType& lane) {
   constexpr int kEdges = kEdgeAlignment;
-  using Slots = Array<std::uint32_t, kEdges>;
+  using Slots = EdgeSlots<typename LaneType::Slot>;
   using Weights = Array<T, kEdges * kNodes>;  // [edge][node]
-  constexpr bool kWeightsAhead = kPacked && kNodes == 1;
+  constexpr bool kStaged = LaneType::kForm == Form::staged;
+  constexpr bool kWeightsAhead = kPacked && kNodes == 1 && !kStaged;
 
   const std::uint32_t node = task.group.first_node + first_node;
   const std::ptrdiff_t node_stride = kPacked ? 1 : task.kind.node_stride;
   const std::ptrdiff_t edge_stride = kPacked ? kNodes : task.kind.edge_stride;
-  const std::uint32_t* sources = job.program.sources + task.group.sources;
-  const T* weights = (!kPacked && task.kind.in_theta != 0 ? job.theta : job.weights) +
-                     task.group.weights + first_node * node_stride;
+  const auto* sources = lane.sources(job, task.group);
+  const T* weights = kStaged ? lane.staged_weights : job.weights;
+  if (!kPacked && task.kind.in_theta != 0) weights = job.theta;
+  weights += task.group.weights + first_node * node_stride;
 
   Slots slots = load_constant<Slots>(sources);
   Weights factors;
@@ -86,13 +106,15 @@ DAGMILL_OP void sum_nodes(const Job<T>& job, const Task<T>& task, std::uint32_t 
         if (i / kNodes < count)
           factors.at[i] = __ldg(weights + i / kNodes * edge_stride + i % kNodes * node_stride);
       }
+    } else if constexpr (kStaged) {
+      factors = *reinterpret_cast<const Weights*>(weights);
     } else if constexpr (!kWeightsAhead) {
       factors = load_constant<Weights>(weights);
     }
     typename LaneType::Rows values[kEdges];
 #pragma unroll
     for (int edge = 0; edge < kEdges; ++edge) {
-      if (edge < count) lane.load(slots.at[edge], values[edge]);
+      if (edge < count) lane.load(slots[edge], values[edge]);
     }
 #pragma unroll
     for (int edge = 0; edge < kEdges; ++edge) {
@@ -107,7 +129,7 @@ DAGMILL_OP void sum_nodes(const Job<T>& job, const Task<T>& task, std::uint32_t 
   };
 
   int left = task.group.fan_in;
-#pragma unroll(kWeightsAhead&& LaneType::kRows == 4 ? 2 : 1)
+#pragma unroll(kWeightsAhead && sizeof(T) == 4 ? 2 : 1)
   for (; left >= kEdges; left -= kEdges) {
     sources += kEdges;
     const Slots next_slots = load_constant<Slots>(sources);
@@ -127,12 +149,13 @@ DAGMILL_OP void sum_nodes(const Job<T>& job, const Task<T>& task, std::uint32_t 
   }
 }
 
-template <Form kForm, typename T, typename LaneType>
+template <typename T, typename LaneType>
 DAGMILL_OP void sum_group(const Job<T>& job, const Task<T>& task, const LaneType& lane) {
+  constexpr Form kForm = LaneType::kForm;
   const int width = task.kind.width;
   const bool is_packed = kForm != Form::jobs || task.kind.in_theta == 0;
   if (is_packed && width == 1) return sum_nodes<1, true>(job, task, 0, lane);
-  if constexpr (kForm == Form::backward || kForm == Form::grouped || kForm == Form::grouped2) {
+  if constexpr (kForm == Form::backward || kForm == Form::grouped || kForm == Form::staged) {
     if (width == kMaxWidth) return sum_nodes<kMaxWidth, true>(job, task, 0, lane);
     if (width == 4) return sum_nodes<4, true>(job, task, 0, lane);
     sum_nodes<2, true>(job, task, 0, lane);
@@ -151,7 +174,7 @@ DAGMILL_OP void combine_node(const Job<T>& job, const Task<T>& task, const LaneT
   combine<kOp>(
       group.fan_in, __ldg(job.field(NodeField::bias) + group.first_node),
       [&](std::uint32_t source, typename LaneType::Rows& into) {
-        lane.load(__ldg(job.program.sources + group.sources + source), into);
+        lane.load(__ldg(lane.sources(job, group) + source), into);
       },
       [&](std::uint32_t source) { return __ldg(job.weights + group.weights + source); }, result);
   lane.store(__ldg(job.program.targets + group.first_node), result, task.low, task.high);
@@ -161,8 +184,7 @@ template <typename T, typename LaneType>
 DAGMILL_OP void slope_node(const Job<T>& job, const Task<T>& task, const LaneType& lane) {
   typename LaneType::Rows rows[3];  // The gradient, x and y.
 #pragma unroll
-  for (int i = 0; i < 3; ++i)
-    lane.load(__ldg(job.program.sources + task.group.sources + i), rows[i]);
+  for (int i = 0; i < 3; ++i) lane.load(__ldg(lane.sources(job, task.group) + i), rows[i]);
   switch (task.kind.activation) {
 #define DAGMILL_CASE(name)                                                   \
   case Activation::name:                                                     \
@@ -188,8 +210,8 @@ DAGMILL_OP void run_backward_op(const Job<T>& job, const Task<T>& task, const La
 /// the sums keeps their registers few, and each activation's code in a kernel once.
 template <typename T, typename LaneType>
 DAGMILL_OP void finish_node(const Job<T>& job, const Task<T>& task, std::uint32_t node,
-                            LaneType view) {
-  Pack<T>& home = view.pack(__ldg(job.program.targets + node), 0);
+                            const LaneType& lane) {
+  Pack<T>& home = lane.view.pack(__ldg(job.program.targets + node), 0);
   Pack<T> pack = home;
   if (task.kind.affine) {
     const T scale = __ldg(job.field(NodeField::scale) + node);
@@ -211,7 +233,7 @@ DAGMILL_OP void finish_node(const Job<T>& job, const Task<T>& task, std::uint32_
   home = pack;
 }
 
-template <Form kForm, typename T, typename LaneType>
+template <typename T, typename LaneType>
 DAGMILL_OP void run_group(const Job<T>& job, const Group group, const LaneType& lane) {
   Task<T> task{group, load_constant<Kind>(job.program.kinds + group.kind), job.low(group.kind),
                job.high(group.kind)};
@@ -220,7 +242,7 @@ DAGMILL_OP void run_group(const Job<T>& job, const Group group, const LaneType& 
     task.high = INFINITY;
   }
   if (task.kind.op == Op::sum) {
-    sum_group<kForm>(job, task, lane);
+    sum_group(job, task, lane);
   } else {
     switch (task.kind.op) {
 #define DAGMILL_CASE(name)                   \
@@ -230,45 +252,38 @@ DAGMILL_OP void run_group(const Job<T>& job, const Group group, const LaneType& 
       DAGMILL_OPS_BESIDE_SUM(DAGMILL_CASE)
 #undef DAGMILL_CASE
       default:
-        if constexpr (kForm == Form::backward) return run_backward_op(job, task, lane);
+        if constexpr (LaneType::kForm == Form::backward) return run_backward_op(job, task, lane);
     }
   }
   if (!task.kind.affine && task.kind.activation == Activation::identity) return;
-  constexpr unsigned kPacks = LaneType::kRows / kPackRows<T>;
 #pragma unroll 1
-  for (unsigned i = 0; i < task.kind.width * kPacks; ++i) {
-    finish_node(job, task, group.first_node + i / kPacks,
-                i % kPacks == 0 ? lane.views[0] : lane.views[kPacks - 1]);
-  }
+  for (unsigned node = 0; node < task.kind.width; ++node)
+    finish_node(job, task, group.first_node + node, lane);
 }
 
 /// A team's threads, divided into sets that each cover one slot.
 template <Form kForm, typename T, bool kShared>
 struct Crew {
-  static constexpr int kPacks = packs_per_thread(kForm);
-
-  DAGMILL_OP Crew(Team team, Tile<T, kShared> tile) : tile(tile) {
-    const unsigned set_size = tile.slot_bytes / (kPacks * kPackBytes);
+  DAGMILL_OP Crew(Team team, Tile<T, kShared> tile, const T* staged_weights = nullptr)
+      : tile(tile) {
+    const unsigned set_size = tile.slot_bytes / kPackBytes;
     set = team.thread / set_size;
     set_count = team.size / set_size;
-    // Neighbouring sets take the halves of their slots in opposite order, and so opposite banks.
-#pragma unroll
-    for (int i = 0; i < kPacks; ++i)
-      lane.views[i] = {held_in_register<kShared>(tile.bytes + (team.thread + i * set_size) %
-                                                                  (kPacks * set_size) * kPackBytes),
-                       tile.slot_bytes};
+    lane = {{held_in_register<kShared>(tile.bytes + team.thread % set_size * kPackBytes),
+             tile.slot_bytes},
+            staged_weights};
   }
 
   /// Runs groups [first, end), which are one wave.
   DAGMILL_OP void run_wave(const Job<T>& job, std::uint32_t first, std::uint32_t end) const {
 #pragma unroll 1
     for (std::uint32_t index = first + set; index < end; index += set_count) {
-      run_group<kForm>(job, load_constant<Group>(job.program.groups + index), lane);
+      run_group(job, load_constant<Group>(job.program.groups + index), lane);
     }
   }
 
   Tile<T, kShared> tile;
-  Lane<T, kShared, kPacks> lane;
+  Lane<kForm, T, kShared> lane;
   unsigned set;
   unsigned set_count;
 };

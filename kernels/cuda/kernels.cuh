@@ -6,11 +6,6 @@
 
 #include "kernels/cuda/groups.cuh"
 
-#ifndef PREFETCH
-#define PREFETCH 1
-#define PREFETCH_STEP 128
-#endif
-
 namespace dagmill::cuda {
 
 template <typename T>
@@ -20,7 +15,8 @@ struct Arguments {
   std::size_t tile_values;  // The room of one tile in `scratch`.
   std::size_t job_tiles;
   std::uint32_t slot_bytes;
-  int step;  // For the wave kernel.
+  std::uint32_t weight_packs;  // For the staged form.
+  int step;                    // For the wave kernel.
 };
 
 // Copies one tile of a job's inputs in, or of its outputs out.
@@ -52,20 +48,20 @@ DAGMILL_OP void store_outputs(Team team, TileType tile, const Batch<T>& batch, s
 
 // A narrow wave is a chain of dependent loads: group, then slots, then values. So one warp brings
 // the start of the next wave's records into L1 while this one runs.
-template <typename T>
-DAGMILL_OP void prefetch_wave(const Job<T>& job, std::uint32_t wave) {
+template <typename T, typename LaneType>
+DAGMILL_OP void prefetch_wave(const Job<T>& job, std::uint32_t wave, const LaneType& lane) {
   constexpr unsigned kWarp = 32;
-  constexpr unsigned kStepBytes = PREFETCH_STEP;
+  constexpr unsigned kLineBytes = 128;
   if (threadIdx.x + kWarp < blockDim.x || wave >= job.program.wave_count) return;
   const Wave from = load_constant<Wave>(job.program.waves + wave);
   const Wave to = load_constant<Wave>(job.program.waves + wave + 1);
   const auto fetch = [](const auto* array, std::uint32_t first, std::uint32_t end) {
-    const std::uint32_t index = first + threadIdx.x % kWarp * (kStepBytes / sizeof *array);
+    const std::uint32_t index = first + threadIdx.x % kWarp * (kLineBytes / sizeof *array);
     if (index < end) prefetch(array + index);
   };
   fetch(job.program.groups, from.first_group, to.first_group);
-  fetch(job.program.sources, from.first_source, to.first_source);
-  fetch(job.weights, from.first_weight, to.first_weight);
+  fetch(lane.sources(job, Group{}), from.first_source, to.first_source);
+  if (LaneType::kForm != Form::staged) fetch(job.weights, from.first_weight, to.first_weight);
   fetch(job.program.targets, from.first_node, to.first_node);
   fetch(job.field(NodeField::bias), from.first_node, to.first_node);
 }
@@ -79,9 +75,7 @@ DAGMILL_OP void run_tile(const CrewType& crew, const Batch<T>& batch, const Job<
   for (std::uint32_t wave = 0; wave < job.program.wave_count; ++wave) {
     const std::uint32_t end = __ldg(&job.program.waves[wave + 1].first_group);
     __syncthreads();
-#if PREFETCH
-    prefetch_wave(job, wave + 1);
-#endif
+    prefetch_wave(job, wave + 1, crew.lane);
     crew.run_wave(job, first, end);
     first = end;
   }
@@ -94,7 +88,8 @@ DAGMILL_OP void run_tile(const CrewType& crew, const Batch<T>& batch, const Job<
 //
 // Layout    values[slot][row], in shared memory or in the block's own part of `scratch`. The latter
 //           is served by L1, which holds just the values in use, so it takes any number of slots.
-// Requires  with kShared, `slot_count * slot_bytes` of dynamic shared memory.
+// Requires  with kShared, `slot_count * slot_bytes` of dynamic shared memory, and for the staged
+//           form room for the weights after that.
 // Sync      one barrier a wave; no slot is read and written in the same wave.
 template <typename T, Form kForm, bool kShared>
 __global__ void __launch_bounds__(max_block_threads(kForm))
@@ -102,8 +97,16 @@ __global__ void __launch_bounds__(max_block_threads(kForm))
   const Batch<T>& batch = arguments.batch;
   T* const values =
       kShared ? dynamic_shared<T>() : arguments.scratch + blockIdx.x * arguments.tile_values;
+  T* const staged_weights = values + arguments.tile_values;
+  if constexpr (kForm == Form::staged) {  // The barrier before the first wave covers this too.
+    for (unsigned i = threadIdx.x; i < arguments.weight_packs; i += blockDim.x) {
+      reinterpret_cast<Pack<T>*>(staged_weights)[i] =
+          load_constant<Pack<T>>(batch.shared.weights + i * kPackRows<T>);
+    }
+  }
   const Crew<kForm, T, kShared> crew(
-      {threadIdx.x, blockDim.x}, {reinterpret_cast<unsigned char*>(values), arguments.slot_bytes});
+      {threadIdx.x, blockDim.x}, {reinterpret_cast<unsigned char*>(values), arguments.slot_bytes},
+      staged_weights);
 
   for (std::size_t item = blockIdx.x; item < batch.job_count * arguments.job_tiles;
        item += gridDim.x) {
@@ -160,12 +163,7 @@ KernelFunction<T> kernel_function(CudaKernel kernel, Form form) {
     return kernel == CudaKernel::wave ? wave_kernel<T, Form::backward>
                                       : tile_kernel<T, Form::backward, false>;
   }
-#if EXPERIMENT
-  if constexpr (sizeof(T) == 4) {
-    if (form == Form::gather2) return kernel_function<T, Form::gather2>(kernel);
-    if (form == Form::grouped2) return kernel_function<T, Form::grouped2>(kernel);
-  }
-#endif
+  if (form == Form::staged) return tile_kernel<T, Form::staged, true>;
   if (form == Form::jobs) return kernel_function<T, Form::jobs>(kernel);
   return form == Form::gather ? kernel_function<T, Form::gather>(kernel)
                               : kernel_function<T, Form::grouped>(kernel);
@@ -179,12 +177,13 @@ Arguments<T> make_arguments(const Plan& plan, const Batch<T>& batch, T* scratch,
           plan.value_bytes() / sizeof(T),
           (batch.inputs.first.rows + tile_rows - 1) / tile_rows,
           static_cast<std::uint32_t>(plan.tile_bytes),
+          static_cast<std::uint32_t>(plan.weight_bytes / kPackBytes),
           step};
 }
 
 template <typename T>
 cudaError_t Kernels<T>::allow_shared_memory(int bytes) {
-  for (const Form form : {Form::gather, Form::grouped, Form::gather2, Form::grouped2, Form::jobs}) {
+  for (const Form form : {Form::gather, Form::grouped, Form::staged, Form::jobs}) {
     const auto* function =
         reinterpret_cast<const void*>(kernel_function<T>(CudaKernel::shared_tile, form));
     const cudaError_t status =
@@ -210,16 +209,17 @@ cudaError_t Kernels<T>::run_tiles(const Plan& plan, const Batch<T>& batch, unsig
 
 template <typename T>
 cudaError_t Kernels<T>::run_wave(const Plan& plan, const Batch<T>& batch, int step,
-                                 std::size_t items, T* scratch, cudaStream_t stream) {
+                                 std::size_t items, T* scratch, Queue& queue) {
   constexpr std::size_t kMostBlocks = 1 << 16;
   const Arguments<T> arguments = make_arguments(plan, batch, scratch, step);
-  const std::size_t threads = items * plan.tile_bytes / (packs_per_thread(plan.form) * kPackBytes);
-  const std::size_t blocks =
-      std::min(kMostBlocks, threads / plan.block_threads +
-                                (threads % plan.block_threads != 0 || threads == 0 ? 1 : 0));
+  const std::size_t threads = items * plan.tile_bytes / kPackBytes;
+  const std::size_t blocks = std::clamp<std::size_t>(
+      (threads + plan.block_threads - 1) / plan.block_threads, 1, kMostBlocks);
   const dim3 grid(static_cast<unsigned>(blocks), static_cast<unsigned>(arguments.job_tiles));
-  return launch(kernel_function<T>(plan.kernel, plan.form), grid, plan.block_threads, 0, stream,
-                arguments);
+  const KernelFunction<T> kernel = kernel_function<T>(plan.kernel, plan.form);
+  if (queue.graph != nullptr)
+    return add_launch(kernel, grid, plan.block_threads, queue.graph, queue.last_node, arguments);
+  return launch(kernel, grid, plan.block_threads, 0, queue.stream, arguments);
 }
 
 }  // namespace dagmill::cuda

@@ -17,27 +17,20 @@ namespace dagmill::cuda {
 inline constexpr int kPackBytes = 16;
 
 /// Each kernel is built in several forms, which trade threads against registers and give the same
-/// bits. The first two run one job, whose pointers stay in the constant bank and take no registers.
+/// bits. All but `jobs` run one job, whose pointers stay in the constant bank and take no
+/// registers.
 enum class Form : std::uint8_t {
   gather,   ///< For nodes with sources of their own: few registers, and many warps to hide latency.
   grouped,  ///< For register groups.
-  gather2,
-  grouped2,
-  jobs,  ///< For populations, and for many checkpoints with θ read in place.
-  /// `grouped` with the ops of gradients, which so cost the others no registers. It keeps no values
-  /// in shared memory.
-  backward,
+  staged,   ///< `grouped`, with all the weights in shared memory too. For the shared tile kernel.
+  jobs,     ///< For populations, and for many checkpoints with θ read in place.
+  backward,  ///< `grouped` with the ops of gradients. Not for the shared tile kernel.
 };
 
-constexpr int max_block_threads(Form form) {
-  return form == Form::gather     ? 1024
-         : form == Form::gather2  ? 768
-         : form == Form::grouped2 ? 384
-                                  : 512;
-}
-constexpr int packs_per_thread(Form form) {
-  return form == Form::gather2 || form == Form::grouped2 ? 2 : 1;
-}
+constexpr int max_block_threads(Form form) { return form == Form::gather ? 1024 : 512; }
+
+/// The shared tile kernel has so few slots that it reads them as 16-bit numbers.
+using ShortSlot = std::uint16_t;
 
 /// Jobs and their rows. Job j takes `inputs[j]` to `outputs[j]`.
 template <typename T>
@@ -72,11 +65,20 @@ struct Plan {
   int tile_bytes = 128;  ///< Of one slot: 64, 128, 256 or 512.
   int block_threads = 256;
   std::uint32_t slot_count = 0;  ///< The most of any job.
+  std::size_t weight_bytes = 0;  ///< For the staged form: whole packs.
 
   [[nodiscard]] std::size_t value_bytes() const { return std::size_t{slot_count} * tile_bytes; }
   [[nodiscard]] std::size_t shared_bytes() const {
-    return kernel == CudaKernel::shared_tile ? value_bytes() : 0;
+    if (kernel != CudaKernel::shared_tile) return 0;
+    return value_bytes() + (form == Form::staged ? weight_bytes : 0);
   }
+};
+
+/// Where launches go: to a stream or, if there is a graph, to the end of that.
+struct Queue {
+  cudaStream_t stream = nullptr;
+  cudaGraph_t graph = nullptr;
+  cudaGraphNode_t last_node = nullptr;
 };
 
 template <typename T>
@@ -94,7 +96,7 @@ struct Kernels {
   /// stores the outputs, and the others are waves. `items` is that step's columns or groups.
   /// `scratch` holds `plan.value_bytes()` for each tile of the batch, which has at most 65,535.
   static cudaError_t run_wave(const Plan& plan, const Batch<T>& batch, int step, std::size_t items,
-                              T* scratch, cudaStream_t stream);
+                              T* scratch, Queue& queue);
 };
 
 }  // namespace dagmill::cuda

@@ -19,6 +19,20 @@ cudaError_t launch(void (*kernel)(Arguments), dim3 grid, unsigned block_threads,
                           pointers, shared_bytes, stream);
 }
 
+/// Adds a launch to a graph, after `last` if there is one, and makes it the last.
+template <typename Arguments>
+cudaError_t add_launch(void (*kernel)(Arguments), dim3 grid, unsigned block_threads,
+                       cudaGraph_t graph, cudaGraphNode_t& last, Arguments arguments) {
+  void* pointers[] = {&arguments};
+  const cudaKernelNodeParams parameters{.func = reinterpret_cast<void*>(kernel),
+                                        .gridDim = grid,
+                                        .blockDim = dim3(block_threads),
+                                        .kernelParams = pointers};
+  const cudaGraphNode_t previous = last;
+  return cudaGraphAddKernelNode(&last, graph, previous != nullptr ? &previous : nullptr,
+                                previous != nullptr ? 1 : 0, &parameters);
+}
+
 template <typename T>
 __device__ __forceinline__ T* dynamic_shared() {
   extern __shared__ __align__(128) unsigned char shared[];
@@ -42,12 +56,7 @@ __device__ __forceinline__ unsigned char* held_in_register(unsigned char* pointe
 
 /// Starts to bring a line of device memory into L1.
 __device__ __forceinline__ void prefetch(const void* address) {
-#if PREFETCH == 2
-  unsigned unused;
-  asm volatile("ld.global.nc.b32 %0, [%1];" : "=r"(unused) : "l"(address));
-#else
   asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
-#endif
 }
 
 /// Keeps a NaN. In float32 that is two instructions from sm_80 on.

@@ -12,7 +12,7 @@ namespace dagmill::cuda {
 
 /// Values that move in 16-byte accesses.
 template <typename T, int kCount>
-struct alignas(16) Array {
+struct alignas(kPackBytes) Array {
   T at[kCount];
 };
 
@@ -24,10 +24,11 @@ using Pack = Array<T, kPackRows<T>>;
 /// Reads a record of the program or its weights, which nothing writes while a kernel runs.
 template <typename Record>
 DAGMILL_OP Record load_constant(const void* address) {
-  uint4 words[sizeof(Record) / sizeof(uint4)];
+  using Word = std::conditional_t<sizeof(Record) == sizeof(uint2), uint2, uint4>;
+  Word words[sizeof(Record) / sizeof(Word)];
 #pragma unroll
-  for (unsigned i = 0; i < sizeof(Record) / sizeof(uint4); ++i)
-    words[i] = __ldg(static_cast<const uint4*>(address) + i);
+  for (unsigned i = 0; i < sizeof(Record) / sizeof(Word); ++i)
+    words[i] = __ldg(static_cast<const Word*>(address) + i);
   Record record;
   memcpy(&record, words, sizeof record);
   return record;

@@ -45,6 +45,20 @@ TEST_P(EveryDevice, RunsModelsWithoutNodesInputsOrOutputs) {
   }
 }
 
+// Enough rows for a GPU to stage the weights, and for a CPU to share them between its threads.
+TEST_P(EveryDevice, GivesALargeBatchOfDenseLayersTheBitsOfASmallOne) {
+  const Model model = pruned_mlp({{5, 15, 9, 3}});
+  const Evaluator evaluator(model, backend_.options);
+  const Rows inputs = backend_.rows(70001, model.input_count());
+  const Rows got = backend_.evaluate(evaluator, inputs);
+  for (const std::size_t first : {0, 34567, 69901}) {
+    const Rows few = slice(inputs, first, 100);
+    EXPECT_TRUE(
+        is_close(slice(got, first, 100), reference_outputs(model, few), backend_.tolerance()));
+    EXPECT_TRUE(has_same_bits(slice(got, first, 100), backend_.evaluate(evaluator, few)));
+  }
+}
+
 TEST_P(EveryDevice, RunsDeepChains) {
   Builder builder;
   Ref link = builder.add_inputs(1);

@@ -182,6 +182,27 @@ TEST_F(Simulated, ACardWithLessSharedMemoryGetsAnotherKernel) {
                       "shared memory"));
 }
 
+TEST_F(Simulated, TheWavesOfManySlicesAreReplayedAsAGraph) {
+  const Backend backend = gpu(CudaKernel::wave);
+  const Model model = scattered_net({4096, 2, 2});
+  const Evaluator evaluator(model, backend.options);
+  const Rows inputs = backend.rows(4 * 32 + 5, model.input_count());
+  Backend on_device = backend;
+  on_device.rows_on_device = true;
+  const Rows want = reference_outputs(model, inputs);
+  EXPECT_TRUE(is_close(on_device.evaluate(evaluator, inputs), want, 1e-4));
+  const auto before = std::pair(cuda_on_cpu::activity().graph_launches, cuda_on_cpu::usage());
+  EXPECT_TRUE(is_close(on_device.evaluate(evaluator, inputs), want, 1e-4));
+  EXPECT_EQ(cuda_on_cpu::activity().graph_launches - before.first, 4);
+  EXPECT_EQ(cuda_on_cpu::usage(), before.second);
+}
+
+TEST_F(Simulated, SmallDenseLayersStageTheirWeightsForLargeBatches) {
+  const Evaluator evaluator(pruned_mlp({{5, 15, 9, 3}}), gpu().options);
+  EXPECT_NE(evaluator.describe_kernel(70001).find("staged"), std::string::npos);
+  EXPECT_EQ(evaluator.describe_kernel(100).find("staged"), std::string::npos);
+}
+
 TEST_F(Simulated, APopulationTakesALaunchForEachSizeClass) {
   const Backend backend = gpu();
   std::vector<Model> models;

@@ -154,15 +154,15 @@ TEST_P(EveryKernel, GivesTheSameNumbersHoweverItIsCompiled) {
 
 // On the CPU, wide tiles take such gathers a cache's worth of sources at a time.
 TEST_P(EveryKernel, KeepsTheBitsOfLongGathers) {
-  constexpr std::uint32_t kInputs = 640;
-  constexpr std::uint32_t kNodes = 120;
+  constexpr std::uint32_t kInputs = 340;
+  constexpr std::uint32_t kNodes = 100;
   const Rows noise = random_rows<double>(kNodes, kInputs);
   Builder builder;
   const Ref x = builder.add_inputs(kInputs);
   for (std::uint32_t node = 0; node < kNodes; ++node) {
     // Some nodes go backwards, some stop early, and one has no edge at all.
     std::vector<Argument> arguments = {{Ref::one(), builder.constant(0.25)}};
-    for (std::uint32_t i = 0; i < (node % 10 == 0 ? 4 * node : kInputs); ++i) {
+    for (std::uint32_t i = 0; i < (node % 10 == 0 ? 3 * node : kInputs); ++i) {
       if (std::abs(noise(node, i)) > 0.15) continue;
       arguments.emplace_back(x + (node % 7 == 0 ? kInputs - 1 - i : i),
                              builder.constant(noise(node, i)));

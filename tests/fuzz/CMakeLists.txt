@@ -29,7 +29,7 @@ dagmill_add_fuzzer(npy PARTS graph io)
 dagmill_add_fuzzer(sparse PARTS graph io)
 
 foreach(name architecture checkpoint neat wann)
-  dagmill_add_fuzzer(${name} PARTS graph io models draw reference
+  dagmill_add_fuzzer(${name} PARTS graph io layers onnx models draw reference
     SEEDS "${PROJECT_SOURCE_DIR}/tests/models/samples")
 endforeach()
 dagmill_add_fuzzer(onnx PARTS graph io layers onnx)

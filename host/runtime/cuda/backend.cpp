@@ -1,10 +1,15 @@
 #include "host/runtime/backend.hpp"
 
+#include <array>
+
 #include "host/graph/message.hpp"
 #include "host/runtime/cuda/pipeline.hpp"
 
 namespace dagmill {
 namespace {
+
+constexpr std::array kFormWords = {"", " with groups", " with groups and staged weights",
+                                   " for many jobs"};
 
 template <typename T>
 class CudaBackend final : public BackendOf<CudaBackend<T>> {
@@ -24,7 +29,7 @@ class CudaBackend final : public BackendOf<CudaBackend<T>> {
   [[nodiscard]] std::string describe(std::size_t rows) const override {
     const cuda::Plan plan = resident_.plan(rows);
     return concat("cuda:", gpu_.ordinal, ": ", to_string(plan.kernel), " kernel",
-                  plan.form == cuda::Form::gather ? "" : " with groups", ", ",
+                  kFormWords.at(static_cast<std::size_t>(plan.form)), ", ",
                   plan.tile_bytes / sizeof(T), "-row tiles, ", plan.block_threads,
                   " threads a block");
   }

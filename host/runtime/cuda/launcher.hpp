@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string>
+#include <vector>
 
 #include "host/runtime/cuda/plan.hpp"
 
@@ -15,6 +15,10 @@ Job<T> place_job(Upload& upload, const Program& program, const std::vector<T>& w
   job.program.runs = nullptr;  // Only the CPU uses them.
   job.program.waves = upload.place(program.waves);
   job.program.sources = upload.place(program.sources);
+  if (program.slot_count <= kMostSharedSlots) {
+    job.program.short_sources =
+        upload.place(std::vector<ShortSlot>(program.sources.begin(), program.sources.end()));
+  }
   job.program.targets = upload.place(program.targets);
   job.program.outputs = upload.place(program.outputs);
   return job;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <cstdlib>
+#include <utility>
 
 #include "host/graph/message.hpp"
 
@@ -26,66 +26,134 @@ void check_tuning(const Tuning& tuning) {
   }
 }
 
+class Planner {
+ public:
+  Planner(const Profile& profile, Load load, const Gpu& gpu, const Tuning& tuning)
+      : profile_(profile), load_(load), gpu_(gpu), tuning_(tuning) {}
+
+  [[nodiscard]] Plan choose() const {
+    Plan plan{.kernel = choose_kernel(), .form = form(), .slot_count = profile_.slot_count};
+    if (tuning_.tile_bytes != 0) return shaped(plan, tuning_.tile_bytes);
+    if (plan.kernel != CudaKernel::shared_tile)
+      return shaped(plan, tiles(kSmallestTile) > load_.jobs ? kConflictFreeTile : kSmallestTile);
+
+    // Wider tiles spend fewer instructions on edge records, so they win unless threads are lost.
+    Plan best = shaped(plan, kSmallestTile);
+    for (int bytes = kConflictFreeTile;
+         bytes <= kLargestTile && fits(bytes) && tiles(bytes / 2) > load_.jobs; bytes *= 2) {
+      const Plan wider = shaped(plan, bytes);
+      if (busy_threads(wider) >= 0.9 * busy_threads(best)) best = wider;
+    }
+    return best;
+  }
+
+ private:
+  [[nodiscard]] Form form() const {
+    if (profile_.needs_jobs_form) return Form::jobs;
+    return 4 * profile_.grouped_edges > profile_.edges ? Form::grouped : Form::gather;
+  }
+
+  [[nodiscard]] bool fits(int tile_bytes) const {
+    return std::size_t{profile_.slot_count} * tile_bytes <= gpu_.block_shared_bytes;
+  }
+
+  [[nodiscard]] std::size_t tiles(int tile_bytes) const {
+    return load_.jobs * ((load_.rows * load_.value_bytes + tile_bytes - 1) / tile_bytes);
+  }
+
+  // Few tiles leave most multiprocessors idle, which the wave kernel mends at a launch for each
+  // wave.
+  [[nodiscard]] bool is_faster_by_waves() const {
+    constexpr double kLaunchSeconds = 3.5e-6;
+    constexpr double kGatherSeconds = 1e-9;  // Of one edge for one tile, on one multiprocessor.
+    constexpr double kGroupedSeconds = 0.3e-9;
+    constexpr double kCostOfL2 = 2;  // Against values that stay on the multiprocessor.
+    const double one_tile = ((profile_.edges - profile_.grouped_edges) * kGatherSeconds +
+                             profile_.grouped_edges * kGroupedSeconds) /
+                            profile_.programs;
+    const double rounds = static_cast<double>(tiles(kConflictFreeTile)) / gpu_.multiprocessors;
+    const double launches =
+        static_cast<double>(load_.jobs) * (profile_.waves / profile_.programs + 1);
+    return launches * kLaunchSeconds + kCostOfL2 * rounds * one_tile < std::ceil(rounds) * one_tile;
+  }
+
+  [[nodiscard]] CudaKernel choose_kernel() const {
+    if (tuning_.cuda_kernel != CudaKernel::automatic) return tuning_.cuda_kernel;
+    if (is_faster_by_waves()) return CudaKernel::wave;
+    return fits(tuning_.tile_bytes != 0 ? tuning_.tile_bytes : kConflictFreeTile)
+               ? CudaKernel::shared_tile
+               : CudaKernel::cached_tile;
+  }
+
+  // A block has threads for a whole wave, and stages its weights if that costs it no company.
+  [[nodiscard]] Plan shaped(Plan plan, int tile_bytes) const {
+    constexpr double kWaveKernelThreads = 128;
+    plan.tile_bytes = tile_bytes;
+    plan.block_threads = tuning_.block_threads;
+    if (plan.block_threads == 0) {
+      const double wanted =
+          plan.kernel == CudaKernel::wave ? kWaveKernelThreads : wave_threads(plan);
+      plan.block_threads = static_cast<int>(std::bit_ceil(static_cast<unsigned>(
+          std::clamp<double>(wanted, 2 * kWarp, max_block_threads(plan.form)))));
+    }
+    if (plan.kernel != CudaKernel::shared_tile || plan.form != Form::grouped) return plan;
+    Plan staged = plan;
+    staged.form = Form::staged;
+    staged.weight_bytes = profile_.weight_count * load_.value_bytes / kPackBytes * kPackBytes;
+    const bool is_reused = tiles(tile_bytes) >= 4 * static_cast<std::size_t>(gpu_.multiprocessors);
+    return is_reused && staged.shared_bytes() <= gpu_.block_shared_bytes &&
+                   busy_threads(staged) >= busy_threads(plan)
+               ? staged
+               : plan;
+  }
+
+  [[nodiscard]] double wave_threads(const Plan& plan) const {
+    return profile_.wave_groups() * plan.tile_bytes / kPackBytes;
+  }
+
+  // The threads of a multiprocessor that have work in a typical wave of the shared tile kernel.
+  [[nodiscard]] double busy_threads(const Plan& plan) const {
+    constexpr std::size_t kReservedBytes = 1024;  // Of shared memory, for each block.
+    constexpr double kShareAfterConflicts = 0.75;
+    const std::size_t by_memory =
+        (gpu_.block_shared_bytes + kReservedBytes) / (plan.shared_bytes() + kReservedBytes);
+    const std::size_t by_registers = max_block_threads(plan.form) / plan.block_threads;
+    const double blocks =
+        std::min(static_cast<double>(std::min(by_memory, by_registers)),
+                 static_cast<double>(tiles(plan.tile_bytes)) / gpu_.multiprocessors);
+    return blocks * std::min<double>(wave_threads(plan), plan.block_threads) *
+           (plan.tile_bytes < kConflictFreeTile ? kShareAfterConflicts : 1);
+  }
+
+  const Profile& profile_;
+  Load load_;
+  const Gpu& gpu_;
+  const Tuning& tuning_;
+};
+
 }  // namespace
 
 void Profile::add(const Program& program) {
   slot_count = std::max(slot_count, program.slot_count);
+  weight_count += program.weight_refs.size();
+  ++programs;
   edges += static_cast<double>(program.edge_count);
   grouped_edges += static_cast<double>(program.grouped_edge_count);
   groups += static_cast<double>(program.groups.size());
-  waves += static_cast<double>(program.waves.size() - 1);
+  for (std::size_t wave = 1; wave < program.waves.size(); ++wave) {
+    const double wave_size = program.waves[wave].first_group - program.waves[wave - 1].first_group;
+    squared_wave_groups += wave_size * wave_size;
+    ++waves;
+  }
 }
 
-Plan choose_plan(const Profile& profile, std::size_t jobs, std::size_t row_bytes, const Gpu& gpu,
-                 const Tuning& tuning) {
+Plan choose_plan(const Profile& profile, Load load, const Gpu& gpu, const Tuning& tuning) {
   check_tuning(tuning);
-  Plan plan{.kernel = tuning.cuda_kernel, .slot_count = profile.slot_count};
-  if (4 * profile.grouped_edges > profile.edges) plan.form = Form::grouped;
-  if (profile.needs_jobs_form) plan.form = Form::jobs;
-  if (const char* form = std::getenv("DAGMILL_FORM"))
-    plan.form = static_cast<Form>(std::atoi(form));
-  const auto fits = [&](int bytes) {
-    return std::size_t{profile.slot_count} * bytes <= gpu.block_shared_bytes;
-  };
-  const auto tiles = [&](int bytes) { return jobs * ((row_bytes + bytes - 1) / bytes); };
-  const auto multiprocessors = static_cast<std::size_t>(gpu.multiprocessors);
-  const double wave_groups = profile.groups / std::max(1.0, profile.waves);
-  const double wave_edges = profile.edges / std::max(1.0, profile.waves);
-
-  if (plan.kernel == CudaKernel::automatic) {
-    if (jobs == 1 && wave_edges > 16384 && 2 * tiles(kSmallestTile) < multiprocessors) {
-      plan.kernel = CudaKernel::wave;
-    } else {
-      plan.kernel = fits(tuning.tile_bytes != 0 ? tuning.tile_bytes : kConflictFreeTile)
-                        ? CudaKernel::shared_tile
-                        : CudaKernel::cached_tile;
-    }
-  }
-
-  plan.tile_bytes = tuning.tile_bytes;
-  if (plan.tile_bytes == 0) {
-    plan.tile_bytes = kConflictFreeTile;
-    if (plan.kernel == CudaKernel::shared_tile) {
-      while (plan.tile_bytes < kLargestTile && fits(8 * plan.tile_bytes) &&
-             tiles(2 * plan.tile_bytes) >= 4 * multiprocessors)
-        plan.tile_bytes *= 2;
-      if (!fits(plan.tile_bytes)) plan.tile_bytes = kSmallestTile;
-    }
-    if (row_bytes <= kSmallestTile) plan.tile_bytes = kSmallestTile;
-  }
+  const Plan plan = Planner(profile, load, gpu, tuning).choose();
   if (plan.shared_bytes() > gpu.block_shared_bytes) {
     refuse(profile.slot_count, " live values in tiles of ", plan.tile_bytes, " bytes need ",
            plan.shared_bytes(), " bytes of shared memory, but a block of cuda:", gpu.ordinal,
            " has ", gpu.block_shared_bytes);
-  }
-
-  plan.block_threads = tuning.block_threads;
-  if (plan.block_threads == 0) {
-    const double wanted =
-        plan.kernel == CudaKernel::wave ? 128 : wave_groups * plan.tile_bytes / kPackBytes;
-    plan.block_threads =
-        static_cast<int>(std::clamp(std::ceil(wanted / kWarp) * kWarp, 64.0,
-                                    static_cast<double>(max_block_threads(plan.form))));
   }
   if (plan.block_threads > max_block_threads(plan.form)) {
     refuse("block_threads is ", plan.block_threads, ", but this model's kernel takes at most ",

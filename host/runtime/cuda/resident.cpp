@@ -24,7 +24,7 @@ Resident<T>::Resident(Gpu& gpu, std::span<const Member> members, Tuning tuning)
       classes_(classify(members)),
       upload_(gpu, [this](Upload& upload) { place(upload); }) {
   for (const SizeClass& size_class : classes_)
-    choose_plan(size_class.profile, 1, 1, gpu_, tuning_);  // Refuses a bad tuning now.
+    choose_plan(size_class.profile, {1, 1, sizeof(T)}, gpu_, tuning_);  // Refuses a bad tuning now.
 }
 
 template <typename T>
@@ -76,7 +76,7 @@ void Resident<T>::place_binder(Upload& upload) {
 
 template <typename T>
 Plan Resident<T>::plan(std::size_t rows) const {
-  return choose_plan(classes_[0].profile, classes_[0].members.size(), rows * sizeof(T), gpu_,
+  return choose_plan(classes_[0].profile, {classes_[0].members.size(), rows, sizeof(T)}, gpu_,
                      tuning_);
 }
 
@@ -97,7 +97,7 @@ void Resident<T>::queue_shared(const Program& program, const Batch<T>& batch,
   Profile profile{.needs_jobs_form = batch.weight_stride > 0 || batch.active != nullptr};
   profile.add(program);
   const Plan plan =
-      choose_plan(profile, batch.job_count, batch.inputs.first.rows * sizeof(T), gpu_, tuning);
+      choose_plan(profile, {batch.job_count, batch.inputs.first.rows, sizeof(T)}, gpu_, tuning);
   if (plan.kernel != CudaKernel::wave) return queue_tiles(gpu_, plan, batch, stream);
   for (std::size_t index = 0; index < batch.job_count; ++index) {
     if (active.empty() || active[index] != 0)
@@ -157,8 +157,8 @@ void Resident<T>::queue(const DeviceWork<T>& work, cudaStream_t stream) const {
     const std::span members(
         first, std::ranges::lower_bound(size_class.members, work.first_job + work.inputs.members));
     if (members.empty()) continue;
-    const Plan plan = choose_plan(size_class.profile, members.size(),
-                                  work.inputs.first.rows * sizeof(T), gpu_, tuning_);
+    const Plan plan = choose_plan(
+        size_class.profile, {members.size(), work.inputs.first.rows, sizeof(T)}, gpu_, tuning_);
     if (plan.kernel != CudaKernel::wave) {
       const Batch<T> batch{
           .selection = size_class.device_members + (first - size_class.members.begin()),

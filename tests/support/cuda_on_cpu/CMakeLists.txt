@@ -1,4 +1,4 @@
-add_library(cuda_on_cpu STATIC block.cpp execution_api.cpp machine.cpp memory_api.cpp)
+add_library(cuda_on_cpu STATIC block.cpp execution_api.cpp graph_api.cpp machine.cpp memory_api.cpp)
 dagmill_configure(cuda_on_cpu)
 target_include_directories(cuda_on_cpu SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(cuda_on_cpu PRIVATE deps::boost_context)

@@ -42,7 +42,7 @@ bool fault_happened();
 struct Usage {
   std::size_t device_bytes = 0;
   std::size_t pinned_bytes = 0;
-  std::size_t handles = 0;  ///< Streams, events and pools.
+  std::size_t handles = 0;  ///< Streams, events, pools and graphs.
   friend bool operator==(const Usage&, const Usage&) = default;
 };
 
@@ -53,6 +53,7 @@ Usage usage();
 struct Activity {
   std::size_t calls = 0;
   std::size_t launches[kDevices] = {};
+  std::size_t graph_launches = 0;
 };
 
 Activity activity();

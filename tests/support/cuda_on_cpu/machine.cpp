@@ -185,7 +185,8 @@ Usage usage() {
   Machine& machine = Machine::instance();
   const std::scoped_lock lock(machine.mutex);
   Usage usage{0, machine.pinned.bytes,
-              machine.streams.size() + machine.events.size() + machine.pools.size()};
+              machine.streams.size() + machine.events.size() + machine.pools.size() +
+                  machine.graphs.size()};
   for (int i = 0; i < kDevices; ++i) machine.wait_for_device(i);
   for (const Device& device : machine.devices)
     usage.device_bytes += device.arena.allocations().bytes;

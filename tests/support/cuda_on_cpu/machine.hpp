@@ -77,6 +77,11 @@ struct Event {
   Point point;
 };
 
+struct Graph {
+  std::vector<std::function<cudaError_t(cudaStream_t)>> launches;
+  cudaGraphNode_t last = nullptr;
+};
+
 struct Device {
   Properties properties;
   Arena arena;
@@ -123,7 +128,8 @@ class Machine {
   Allocations pinned;
   std::map<cudaStream_t, std::shared_ptr<Stream>> streams;
   std::map<cudaEvent_t, Event> events;
-  std::map<cudaMemPool_t, int> pools;  ///< With their devices.
+  std::map<cudaMemPool_t, int> pools;   ///< With their devices.
+  std::map<const void*, Graph> graphs;  ///< Executable ones too.
   Activity activity;
 
   Fault fault = Fault::none;

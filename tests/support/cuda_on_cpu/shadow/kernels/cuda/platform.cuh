@@ -22,6 +22,14 @@ cudaError_t launch(void (*kernel)(Arguments), dim3 grid, unsigned block_threads,
                              shared_bytes, stream, [=] { kernel(arguments); });
 }
 
+template <typename Arguments>
+cudaError_t add_launch(void (*kernel)(Arguments), dim3 grid, unsigned block_threads,
+                       cudaGraph_t graph, cudaGraphNode_t& last, Arguments arguments) {
+  return cuda_on_cpu::add_node(graph, last, [=](cudaStream_t stream) {
+    return launch(kernel, grid, block_threads, 0, stream, arguments);
+  });
+}
+
 template <typename T>
 T* dynamic_shared() {
   return static_cast<T*>(cuda_on_cpu::shared_memory());
