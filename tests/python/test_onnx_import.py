@@ -333,6 +333,11 @@ def test_external_data_stays_in_the_folder(write, tmp_path_factory, tmp_path):
         assert "outside the model's folder" in refusal(stored_in(location))
 
 
+def test_a_vast_resize_is_refused_before_its_places_are_worked_out(write):
+    model = write("(float[1,2] x) => (float[] y)", "y = Resize(x, , , sizes)", sizes=[1, 3_000_000])
+    assert str(2**26) in refusal(model)
+
+
 def test_licence_and_precision_are_kept(write):
     def edit(model):
         onnx.helper.set_model_props(model, {"model_license": "MIT"})

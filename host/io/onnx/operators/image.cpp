@@ -141,13 +141,14 @@ Tensor resize_axis(Call& call, const Tensor& x, std::int64_t axis, double scale,
   const std::int64_t extent = x.extent(axis);
   if (scale == 1 && new_extent == extent) return x;
   if (!(scale > 0) || extent == 0 || new_extent < 0) refuse("a scale or size is not positive");
-  call.translator().charge(16 * new_extent);
+  constexpr std::int64_t kWorkForEachPlace = 64;
+  call.translator().charge(kWorkForEachPlace * volume(Shape{new_extent}));
   const bool is_early = call.opset() < 11;
+  const auto transformation =
+      call.text("coordinate_transformation_mode", is_early ? "asymmetric" : "half_pixel");
   const auto coordinate = [&](std::int64_t index) {
-    return source_coordinate(
-        call.text("coordinate_transformation_mode", is_early ? "asymmetric" : "half_pixel"),
-        static_cast<double>(index), scale, static_cast<double>(extent),
-        static_cast<double>(new_extent));
+    return source_coordinate(transformation, static_cast<double>(index), scale,
+                             static_cast<double>(extent), static_cast<double>(new_extent));
   };
   const auto inside = [&](double place) {
     return std::clamp<std::int64_t>(to_integer(place), 0, extent - 1);
