@@ -208,8 +208,9 @@ DAGMILL_OP void combine(std::uint32_t fan_in, Real bias, Load load, Weight weigh
     const Real zero = splat<Real>(0);
     load(0, a);
     load(1, b);
-    for (int i = 0; i < kCount; ++i)
+    for (int i = 0; i < kCount; ++i) {
       result[i] = select(equal(b[i], weight(0)), zero, select(equal(b[i], weight(1)), zero, a[i]));
+    }
   } else if constexpr (kOp == Op::select) {
     load(0, result);
     load(1, a);

@@ -35,9 +35,10 @@ template <typename T, typename Target>
 DAGMILL_PORTABLE double row_loss(Loss loss, const T* outputs, const Target* targets,
                                  std::size_t count, bool by_index) {
   double poison = 0;  // Stays 0 while the outputs are finite, and is NaN after.
-  for (std::size_t i = 0; i < count; ++i)
+  for (std::size_t i = 0; i < count; ++i) {
     poison += outputs[i] - outputs[i];  // NOLINT(misc-redundant-expression)
-  if (by_index && !is_class_index(targets[0], count)) return NAN;
+    if (by_index && !is_class_index(targets[0], count)) return NAN;
+  }
 
   double total = poison;
   if (loss == Loss::mse) {

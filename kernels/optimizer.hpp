@@ -18,8 +18,9 @@ struct ShareView {
 
 DAGMILL_PORTABLE double collect(ShareView shares, const double* totals, std::size_t gradient) {
   double result = 0;
-  for (std::uint32_t i = shares.starts[gradient]; i < shares.starts[gradient + 1]; ++i)
+  for (std::uint32_t i = shares.starts[gradient]; i < shares.starts[gradient + 1]; ++i) {
     result += totals[shares.sums[i]];
+  }
   return result;
 }
 

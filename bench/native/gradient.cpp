@@ -58,9 +58,10 @@ void GradientTrial::check(const Workload& workload) const {
     return squared_length(outputs.values()) / 2;
   };
   const double ratio = (objective(kStep) - objective(-kStep)) / (2 * kStep) / length;
-  if (std::isnan(ratio) || std::abs(ratio - 1) > 1e-3)
+  if (std::isnan(ratio) || std::abs(ratio - 1) > 1e-3) {
     throw Error("wrong gradient: the slope along it is " + std::to_string(ratio) +
                 " of its length");
+  }
 }
 
 }  // namespace dagmill::bench

@@ -58,8 +58,9 @@ std::vector<std::size_t> Spec::sizes(const std::string& key, std::vector<std::si
 }
 
 void Spec::finish() const {
-  if (!values_.empty())
+  if (!values_.empty()) {
     throw InputError(kind_ + " has no setting '" + values_.begin()->first + "'");
+  }
 }
 
 }  // namespace dagmill::bench

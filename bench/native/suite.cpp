@@ -110,8 +110,9 @@ class Suite {
     }
     for (const Variant& variant : variants()) {
       if ((variant.name != "cpu" && variant.name != "cuda") || spec.starts_with("population") ||
-          spec.starts_with("checkpoints"))
+          spec.starts_with("checkpoints")) {
         continue;
+      }
       add(spec + "/gradient_" + variant.name, [=, this](State& state) {
         const Workload& workload = workload_for(spec);
         const GradientTrial& trial = gradient_.get(spec + variant.name, [&] {
@@ -134,8 +135,9 @@ class Suite {
   void add_model_file(const std::string& path) {
     add(path + "/load", [path](State& state) {
       LoadOptions options;
-      if (std::filesystem::exists(path + ".safetensors"))
+      if (std::filesystem::exists(path + ".safetensors")) {
         options.checkpoint = path + ".safetensors";
+      }
       while (state.KeepRunning()) {
         if (is_population_file(path)) {
           benchmark::DoNotOptimize(load_population(path));

@@ -161,8 +161,9 @@ Model single_model(Spec& spec) {
   if (kind == "pruned98") return mlp(spec, {784, 1024, 1024, 200}, 0.02);
   if (kind == "dense") return mlp(spec, {32, 64, 64, 64, 8}, 1);
   if (kind == "irregular") return irregular(spec, {});
-  if (kind == "tiny")
+  if (kind == "tiny") {
     return irregular(spec, {.inputs = 8, .nodes = 50, .edges = 200, .outputs = 4});
+  }
   if (kind == "conv") return conv_net(spec);
   if (kind == "encoder") return encoder_net(spec);
   throw InputError("there is no workload called '" + kind + "'; bench/README.md lists them");

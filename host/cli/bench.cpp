@@ -113,8 +113,9 @@ class Benchmark {
     if (!command_.input.path.empty()) {
       given = read_rows<T>(command_.input.path, input_schema(networks_.architecture()),
                            command_.input.options);
-      if (given.rows() == 0)
+      if (given.rows() == 0) {
         throw InputError(command_.input.path.string() + ": there are no rows to time.");
+      }
     }
     if (batches_.empty()) {
       const std::size_t large = given.rows() > 0
@@ -125,8 +126,9 @@ class Benchmark {
       batches_.push_back(large);
     }
     std::ranges::sort(batches_);
-    if (batches_.back() > (std::size_t{1} << 40) / (networks_.values_per_row() + 1))
+    if (batches_.back() > (std::size_t{1} << 40) / (networks_.values_per_row() + 1)) {
       throw std::bad_alloc();
+    }
     rows_ = given.rows() == 0 ? random_rows<T>(batches_.back(), columns, command_.seed)
                               : Matrix<T>(batches_.back(), columns);
     for (std::size_t row = 0; given.rows() > 0 && row < rows_.rows(); ++row) {

@@ -64,8 +64,9 @@ class Report {
     std::string json = "\"";
     while (!text.empty()) {
       const std::string_view plain(text.begin(), std::ranges::find_if(text, is_control));
-      for (const char c : printable(plain))
+      for (const char c : printable(plain)) {
         json += (c == '"' || c == '\\' ? "\\" : "") + std::string(1, c);
+      }
       if (plain.size() < text.size()) json += fmt::format("\\u{:04x}", int{text[plain.size()]});
       text.remove_prefix(std::min(plain.size() + 1, text.size()));
     }

@@ -55,12 +55,14 @@ void check_output(const fs::path& path) {
   std::string extension = path.extension().string();
   std::ranges::transform(extension, extension.begin(),
                          [](unsigned char c) { return std::tolower(c); });
-  if (extension != ".safetensors" && extension != ".json" && extension != ".npy")
+  if (extension != ".safetensors" && extension != ".json" && extension != ".npy") {
     throw InputError(path.string() + ": a checkpoint's name ends in .safetensors, .json or .npy.");
+  }
   const fs::path folder = fs::absolute(path).parent_path();
-  if (fs::is_directory(path) || !fs::is_directory(folder) || access(folder.c_str(), W_OK) != 0)
+  if (fs::is_directory(path) || !fs::is_directory(folder) || access(folder.c_str(), W_OK) != 0) {
     throw FileError(path.string() +
                     ": cannot write: it is a folder, or its folder is missing or read-only.");
+  }
 }
 
 // One column is a class index for a model with several outputs. A pipe cannot be looked at first.
@@ -108,8 +110,9 @@ void train(const TrainCommand& command, const Model& model) {
                             progress.loss));
   };
   Trainer trainer(model, fit_options, command.options);
-  if (!model.has_checkpoint())
+  if (!model.has_checkpoint()) {
     notify("the model has no weights, so training starts from seeded ones.");
+  }
 
   const Interruption interruption;
   std::size_t finished = 0;

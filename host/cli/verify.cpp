@@ -62,8 +62,9 @@ bool execute(const VerifyCommand& command) {
                                             ? compare<float>(command, networks, devices)
                                             : compare<double>(command, networks, devices);
   const Agreement& any = verdicts[0].agreement;
-  if (any.rows == 0)
+  if (any.rows == 0) {
     throw InputError(command.input.path.string() + ": there are no rows to verify.");
+  }
   const bool judged = any.ill_conditioned_rows < any.rows;
 
   std::vector<std::vector<std::string>> rows = {

@@ -46,8 +46,9 @@ Arithmetic::Arithmetic(LoweredModel& model, Precision precision)
 Ref Arithmetic::constant(double number) {
   if (number == 1) return Ref::one();
   std::vector<double>& constants = model_.rows.constants;
-  if (constants.size() >= limits::kValues)
+  if (constants.size() >= limits::kValues) {
     refuse("the network needs more than ", limits::kValues, " constants");
+  }
   constants.push_back(number);
   return {Ref::Kind::constant, static_cast<std::uint32_t>(constants.size() - 1)};
 }
@@ -67,8 +68,9 @@ Ref Arithmetic::to_uniform_graph(Ref ref) const {
 std::vector<Term> Arithmetic::to_uniform_graph(std::span<const Term> terms) const {
   std::vector<Term> moved;
   moved.reserve(terms.size());
-  for (const Term term : terms)
+  for (const Term term : terms) {
     moved.push_back({to_uniform_graph(term.source), to_uniform_graph(term.weight)});
+  }
   return moved;
 }
 
@@ -190,8 +192,9 @@ std::vector<Term> Arithmetic::subtract_from_each(std::span<const Term> terms, Re
       varies(offset) ? Term{offset, minus_one_} : Term{value({offset, minus_one_})};
   std::vector<Term> results;
   results.reserve(terms.size());
-  for (const Term term : terms)
+  for (const Term term : terms) {
     results.push_back({sum({{value(term)}, subtrahend}, Epilogue::of(activation))});
+  }
   return results;
 }
 
@@ -210,8 +213,9 @@ void Arithmetic::softmax(std::span<const Term> terms, bool logarithm, std::vecto
   if (logarithm) {
     const Ref log_total = sum(powers, Epilogue::of(Activation::log));
     const std::vector<Term> shifted = subtract_from_each(terms, largest, Activation::identity);
-    for (const Term result : subtract_from_each(shifted, log_total, Activation::identity))
+    for (const Term result : subtract_from_each(shifted, log_total, Activation::identity)) {
       results.push_back(result.source);
+    }
   } else {
     const Term total = {sum(powers)};
     for (const Term power : powers) results.push_back(apply(Op::divide, std::array{power, total}));

@@ -49,13 +49,15 @@ class Blocker {
     }
     const std::size_t blocks = (read_.size() + block_slots_ - 1) / block_slots_;
     if (blocks < kFewestBlocks || edges < kFewestLinkEdges * blocks * groups.size() ||
-        edges < kFewestReaders * read_.size())
+        edges < kFewestReaders * read_.size()) {
       return 0;
+    }
     std::ranges::sort(read_, {}, [&](std::uint32_t slot) {
       return places_[slot].total / static_cast<float>(places_[slot].readers);
     });
-    for (std::size_t rank = 0; rank < read_.size(); ++rank)
+    for (std::size_t rank = 0; rank < read_.size(); ++rank) {
       places_[read_[rank]].block = rank * blocks / read_.size();
+    }
     return blocks;
   }
 
@@ -69,8 +71,9 @@ class Blocker {
   }
 
   void add_whole(std::span<const Group> groups) {
-    for (const Group& group : groups)
+    for (const Group& group : groups) {
       links_.push_back({&group, 0, group.fan_in, &group == groups.data()});
+    }
   }
 
   void add_blocked(std::span<const Group> groups, std::size_t blocks) {
@@ -80,10 +83,12 @@ class Blocker {
       for (std::size_t index = 0; index < groups.size(); ++index) {
         const Group& group = groups[index];
         std::uint32_t end = done[index];
-        while (end < group.fan_in && places_[old_.sources[group.sources + end]].block <= block)
+        while (end < group.fan_in && places_[old_.sources[group.sources + end]].block <= block) {
           ++end;
-        if (end > done[index] || (group.fan_in == 0 && block == 0))
+        }
+        if (end > done[index] || (group.fan_in == 0 && block == 0)) {
           links_.push_back({&group, done[index], end - done[index]});
+        }
         done[index] = end;
       }
       // Neighbours of equal length make the loop over their edges predictable.
@@ -101,8 +106,9 @@ class Blocker {
     // At worst, each link has one more edge and every field of a node.
     const std::size_t most_weights = old_.weight_refs.size() + old_.edge_count + 6 * links_.size();
     if (most_weights >= limits::kValues || old_.kinds.size() + 1 >= std::size_t{1}
-                                                                        << Group::kKindBits)
+                                                                        << Group::kKindBits) {
       return std::nullopt;
+    }
 
     Program program{.kinds = old_.kinds,
                     .waves = {Wave{}},
@@ -114,8 +120,9 @@ class Blocker {
     program.kinds.emplace_back();  // For the links that are not the last: a sum, and no epilogue.
     program.sources.reserve(old_.sources.size() + links_.size());
     program.weight_refs.reserve(old_.weight_refs.size() + 2 * links_.size());
-    for (std::uint32_t bound = 0; bound < 2 * old_.kinds.size(); ++bound)
+    for (std::uint32_t bound = 0; bound < 2 * old_.kinds.size(); ++bound) {
       program.weight_refs.push_back(Ref::parameter(bound));
+    }
     program.weight_refs.insert(program.weight_refs.end(),
                                {Ref(Ref::Kind::constant, 2), Ref(Ref::Kind::constant, 3)});
     add_node_fields(program);
@@ -158,8 +165,9 @@ class Blocker {
         .fan_in = link.edge_count + (link.is_first() ? 0 : 1),
         .kind = link.is_last() ? old.kind : static_cast<std::uint32_t>(old_.kinds.size())};
 
-    if (link.starts_run)
+    if (link.starts_run) {
       program.runs.push_back({static_cast<std::uint32_t>(program.groups.size()), 0});
+    }
     ++program.runs.back().group_count;
     program.groups.push_back(group);
 
@@ -173,8 +181,9 @@ class Blocker {
         std::span(old_.sources).subspan(old.sources + link.first_edge, link.edge_count);
     program.sources.insert(program.sources.end(), sources.begin(), sources.end());
     if (kind.op == Op::dot || kind.op >= Op::divide) return;  // These have no weights.
-    for (std::uint32_t i = 0; i < link.edge_count * kind.width; ++i)
+    for (std::uint32_t i = 0; i < link.edge_count * kind.width; ++i) {
       program.weight_refs.push_back(Ref::parameter(old.weights + link.first_edge + i));
+    }
   }
 
   const Program& old_;

@@ -26,8 +26,9 @@ class Reverser {
         is_active_(graph.input_count + node_count_),
         first_contribution_(is_active_.size(), kNone) {
     for (const Ref input : wanted_inputs) is_active_[input.index()] = 1;
-    for (std::uint32_t index = 0; index < node_count_; ++index)
+    for (std::uint32_t index = 0; index < node_count_; ++index) {
       is_active_[graph.input_count + index] = needs_gradient(graph.nodes[index]) ? 1 : 0;
+    }
     result_.ones = builder_.varying(Ref::one());
     zeros_ = builder_.varying(Ref::zero());
     minus_one_ = constant(-1);
@@ -75,8 +76,10 @@ class Reverser {
   }
 
   [[nodiscard]] bool needs_gradient(const ScalarNode& node) const {
-    if (node.op == Op::less || node.op == Op::equal || node.epilogue.activation == Activation::step)
+    if (node.op == Op::less || node.op == Op::equal ||
+        node.epilogue.activation == Activation::step) {
       return false;
+    }
     for (const Ref source : graph_.refs(node.sources)) {
       if (is_active(source)) return true;
     }
@@ -149,16 +152,18 @@ class Reverser {
                                     .epilogue = {.activation = node.epilogue.activation}})});
     }
     if (node.epilogue.clamps()) delta = through_clamp(delta, result, node.epilogue);
-    if (has_parameters(node))
+    if (has_parameters(node)) {
       result_.taps.push_back(
           {delta, node.op == Op::sum ? node.sources : RefList{}, node.weights, node.bias});
+    }
 
     switch (node.op) {
       case Op::sum:
         return reverse_sum(node, delta);
       case Op::dot:
-        for (std::size_t i = 0; i < node.sources.size; ++i)
+        for (std::size_t i = 0; i < node.sources.size; ++i) {
           contribute(source(i), {{delta, source(i ^ 1)}});
+        }
         return;
       case Op::divide:
         return reverse_divide(source(0), source(1), result, delta);
@@ -190,8 +195,9 @@ class Reverser {
         [&](std::uint32_t other) { return families_[other].sources == node.sources; });
     if (found == next) {
       families_.push_back({node.sources});
-      for (std::uint32_t i = 0; i < node.sources.size; ++i)
+      for (std::uint32_t i = 0; i < node.sources.size; ++i) {
         contribute(graph_.refs(node.sources)[i], {.family = found, .position = i});
+      }
     }
     Family& family = families_[found];
     members_.push_back(
@@ -225,9 +231,10 @@ class Reverser {
       ranks_.push_back({builder_.varying(rank), rank});
     }
     std::vector<Term> hits;
-    for (std::size_t i = 0; i < count; ++i)
+    for (std::size_t i = 0; i < count; ++i) {
       hits.push_back(
           {apply(Op::equal, {graph_.refs(node.sources)[i], result}), ranks_[count - 1 - i].weight});
+    }
     const Ref best = builder_.reduce(Op::max, hits);
     // Among NaNs there is no winner. With no gradient to pass on, none is needed.
     const Ref winner = apply(Op::select, {delta, best, zeros_});

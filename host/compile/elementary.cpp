@@ -40,16 +40,18 @@ class Splitter {
   }
 
   Ref multiply(std::vector<Ref> factors) {
-    for (std::size_t next = 0; next + 1 < factors.size(); next += 2)
+    for (std::size_t next = 0; next + 1 < factors.size(); next += 2) {
       factors.push_back(builder_.sum(std::array{Term{factors[next], factors[next + 1]}}));
+    }
     return factors.back();
   }
 
   // For `product`, `max`, `min` and `maxabs`.
   Ref reduce(const ScalarNode& node) {
     std::vector<Ref> terms;
-    for (std::size_t i = 0; i < node.sources.size; ++i)
+    for (std::size_t i = 0; i < node.sources.size; ++i) {
       terms.push_back(scaled(graph_.refs(node.sources)[i], graph_.refs(node.weights)[i]));
+    }
     if (node.op == Op::product) return multiply(std::move(terms));
     return builder_.add({.sources = builder_.list(terms),
                          .weights = RefList::run(Ref::one(), node.sources.size, 0),
@@ -60,8 +62,9 @@ class Splitter {
     node.sources = translate(node.sources);
     const Epilogue epilogue = std::exchange(node.epilogue, {});
     Epilogue clamp{.low = epilogue.low, .high = epilogue.high};
-    if ((node.op == Op::sum || node.op == Op::dot) && !epilogue.is_affine())
+    if ((node.op == Op::sum || node.op == Op::dot) && !epilogue.is_affine()) {
       node.epilogue = std::exchange(clamp, {});
+    }
 
     Ref result;
     if (node.op == Op::sum && node.sources.size == 1) {

@@ -19,8 +19,9 @@ template <typename Item>
 std::uint32_t end_offset(const std::vector<Item>& array) {
   constexpr std::size_t kLimit =
       std::numeric_limits<std::uint32_t>::max() - 2 * kMaxWidth * kMaxTerms;
-  if (array.size() > kLimit)
+  if (array.size() > kLimit) {
     refuse("the compiled network has more than ", kLimit, " edges and biases, which is the limit");
+  }
   return static_cast<std::uint32_t>(array.size());
 }
 
@@ -33,8 +34,9 @@ class Emitter {
   Emitter(ScalarGraph& graph, const Groups& groups, const EmitOptions& options)
       : graph_(graph), groups_(groups), options_(options) {
     kind_of_.reserve(groups.size());
-    for (std::uint32_t group = 0; group < groups.size(); ++group)
+    for (std::uint32_t group = 0; group < groups.size(); ++group) {
       kind_of_.push_back(intern_kind(groups[group]));
+    }
   }
 
   // Within a wave, neighbours do the same work: the CPU runs them in one loop, a GPU in one warp.
@@ -64,15 +66,17 @@ class Emitter {
     for (const std::uint32_t group : order) {
       const bool starts_wave = std::exchange(wave, waves.wave_of[group]) != waves.wave_of[group];
       if (starts_wave) mark_wave();
-      if (starts_wave || program_.groups.back().kind != kind_of_[group])
+      if (starts_wave || program_.groups.back().kind != kind_of_[group]) {
         program_.runs.push_back({end_offset(program_.groups), 0});
+      }
       ++program_.runs.back().group_count;
       add_group(group, slots);
     }
     mark_wave();
 
-    for (const Ref output : graph_.outputs)
+    for (const Ref output : graph_.outputs) {
       program_.outputs.push_back(slots.slot_of[value_index(graph_, output)]);
+    }
     program_.pad_for_overread();
     program_.constants = std::move(graph_.constants);
     return std::move(program_);
@@ -90,11 +94,13 @@ class Emitter {
     for (std::size_t i = 0; i < nodes.size(); ++i) {
       const RefList list = node(nodes[i]).weights;
       if (list.pooled() || list.stride != first.stride ||
-          list.start != first.start + i * node_stride)
+          list.start != first.start + i * node_stride) {
         return;
+      }
       for (const Ref end : {graph_.refs(list)[0], graph_.refs(list)[list.size - 1]}) {
-        if (end.kind() != Ref::Kind::parameter || end.index() >= options_.in_place_parameters)
+        if (end.kind() != Ref::Kind::parameter || end.index() >= options_.in_place_parameters) {
           return;
+        }
       }
     }
     kind.in_theta = 1;
@@ -112,13 +118,15 @@ class Emitter {
               .affine = epilogue.is_affine(),
               .edge_stride = width};
     // Irregular strides make a kind each, so they may only use part of the table.
-    if (options_.in_place_parameters > 0 && program_.kinds.size() < kMaxKinds / 2)
+    if (options_.in_place_parameters > 0 && program_.kinds.size() < kMaxKinds / 2) {
       try_in_place(nodes, kind);
+    }
 
     const std::pair bounds = {epilogue.low, epilogue.high};
     Hasher hasher;
-    for (const std::uint64_t word : std::bit_cast<std::array<std::uint64_t, 2>>(kind))
+    for (const std::uint64_t word : std::bit_cast<std::array<std::uint64_t, 2>>(kind)) {
       hasher.add(word);
+    }
     hasher.add(std::bit_cast<std::uint64_t>(bounds.first))
         .add(std::bit_cast<std::uint64_t>(bounds.second));
     const std::uint32_t next = end_offset(program_.kinds);
@@ -126,9 +134,10 @@ class Emitter {
       return program_.kinds[other] == kind && bounds_[other] == bounds;
     });
     if (found != next) return found;
-    if (next == kMaxKinds)
+    if (next == kMaxKinds) {
       refuse("the network clamps to more than ", kMaxKinds / 2,
              " different pairs of bounds, which is the limit");
+    }
     program_.kinds.push_back(kind);
     bounds_.push_back(bounds);
     return next;
@@ -182,8 +191,9 @@ class Emitter {
     if (!program_.groups.empty() && list == last_sources_) return program_.groups.back().sources;
     last_sources_ = list;
     const std::uint32_t offset = end_offset(program_.sources);
-    for (const Ref source : graph_.refs(list))
+    for (const Ref source : graph_.refs(list)) {
       program_.sources.push_back(slots.slot_of[value_index(graph_, source)]);
+    }
     program_.sources.resize(aligned(program_.sources.size()));
     return offset;
   }
@@ -192,8 +202,9 @@ class Emitter {
   std::uint32_t add_weights(std::uint32_t group) {
     const Nodes nodes = groups_[group];
     const auto weights_of = [&](std::uint32_t index) { return node(index).weights; };
-    if (program_.kinds[kind_of_[group]].in_theta != 0)
+    if (program_.kinds[kind_of_[group]].in_theta != 0) {
       return graph_.refs(weights_of(nodes[0]))[0].index();
+    }
 
     Hasher hasher;
     for (const std::uint32_t index : nodes) hasher.add(weights_of(index));
@@ -210,8 +221,9 @@ class Emitter {
     refs.resize(offset + aligned(nodes.size() * weights_of(nodes[0]).size), Ref::zero());
     for (std::size_t i = 0; i < nodes.size(); ++i) {
       const RefSpan weights = graph_.refs(weights_of(nodes[i]));
-      for (std::size_t edge = 0; edge < weights.size(); ++edge)
+      for (std::size_t edge = 0; edge < weights.size(); ++edge) {
         refs[offset + edge * nodes.size() + i] = weights[edge];
+      }
     }
     return offset;
   }
@@ -224,8 +236,9 @@ class Emitter {
                                .first_node = end_offset(program_.targets),
                                .fan_in = first.sources.size,
                                .kind = kind_of_[group]});
-    for (const std::uint32_t index : nodes)
+    for (const std::uint32_t index : nodes) {
       program_.targets.push_back(slots.slot_of[graph_.input_count + index]);
+    }
     const std::uint64_t edges = nodes.size() * first.sources.size / (first.op == Op::dot ? 2 : 1);
     program_.edge_count += edges;
     if (nodes.size() > 1) program_.grouped_edge_count += edges;

@@ -13,16 +13,18 @@ class Freezer {
   void hold_zero_weights() {
     std::vector<bool> is_zero_weight(values_.theta.size() + values_.uniforms.size());
     const auto mark = [&](Ref ref) {
-      if (ref.kind() == Ref::Kind::parameter && values_[ref] == 0)
+      if (ref.kind() == Ref::Kind::parameter && values_[ref] == 0) {
         is_zero_weight[ref.index()] = true;
+      }
     };
     for (const ScalarNode& node : model_.rows.nodes) {
       for (const Ref weight : model_.rows.refs(node.weights)) mark(weight);
     }
     for (std::size_t index = model_.uniforms.nodes.size(); index-- > 0;) {
       if (!is_zero_weight[model_.parameter_count + index]) continue;
-      for (const Ref source : model_.uniforms.refs(model_.uniforms.nodes[index].sources))
+      for (const Ref source : model_.uniforms.refs(model_.uniforms.nodes[index].sources)) {
         mark(model_.as_parameter(source));
+      }
     }
     for (std::size_t index = 0; index < trainable_.size(); ++index) {
       if (is_zero_weight[index]) trainable_[index] = false;
@@ -35,8 +37,10 @@ class Freezer {
     constant_of_.resize(can_move_.size());
     for (ScalarNode& node : model_.rows.nodes) {
       node.weights = substitute(node.weights);
-      for (Ref* ref : {&node.bias, &node.epilogue.scale, &node.epilogue.shift, &node.epilogue.gain})
+      for (Ref* ref :
+           {&node.bias, &node.epilogue.scale, &node.epilogue.shift, &node.epilogue.gain}) {
         *ref = substitute(*ref);
+      }
     }
   }
 

@@ -32,8 +32,9 @@ class Levelizer {
       in_window += groups_[group].size();
       std::uint32_t wave = window_start;
       for (const Ref source : groups_.sources(graph_, group)) {
-        if (source.kind() == Ref::Kind::value)
+        if (source.kind() == Ref::Kind::value) {
           wave = std::max(wave, waves.wave_of[producer(source)] + 1);
+        }
       }
       waves.wave_of[group] = wave;
       waves.end = std::max(waves.end, wave + 1);
@@ -50,8 +51,9 @@ class Levelizer {
     std::vector<std::uint8_t> seen(groups_.size());
     std::vector<std::pair<std::uint32_t, std::uint32_t>> path;  // A group and its next source.
     const auto enter = [&](Ref ref) {
-      if (ref.kind() == Ref::Kind::value && std::exchange(seen[producer(ref)], 1) == 0)
+      if (ref.kind() == Ref::Kind::value && std::exchange(seen[producer(ref)], 1) == 0) {
         path.emplace_back(producer(ref), 0);
+      }
     };
     for (const Ref output : graph_.outputs) {
       enter(output);
@@ -73,8 +75,9 @@ class Levelizer {
   [[nodiscard]] std::int64_t peak_live_values(const Waves& waves) const {
     std::vector<std::int64_t> change(waves.end + 2);
     change[0] = graph_.input_count;
-    for (std::uint32_t input = 0; input < graph_.input_count; ++input)
+    for (std::uint32_t input = 0; input < graph_.input_count; ++input) {
       --change[waves.last_use[input] + 1];
+    }
     for (const std::uint32_t node : groups_.nodes) {
       ++change[waves.wave_of[groups_.group_of[node]]];
       --change[waves.last_use[graph_.input_count + node] + 1];
@@ -104,8 +107,9 @@ class Levelizer {
     for (std::uint32_t group = groups_.size(); group-- > 0;) {
       const RefSpan sources = groups_.sources(graph_, group);
       std::uint32_t wave = first_reader[group] - 1;
-      for (const Ref source : sources)
+      for (const Ref source : sources) {
         wave = std::min(wave, waves.last_use[value_index(graph_, source)]);
+      }
       waves.wave_of[group] = wave;
       for (const Ref source : sources) {
         if (source.kind() != Ref::Kind::value) continue;

@@ -20,8 +20,9 @@ class Lowering {
     const std::optional<Reduce> reduce = function.reduce();
     if (!reduce) {
       collect_terms(node);
-      for (const Expression& expression : function.expressions())
+      for (const Expression& expression : function.expressions()) {
         arithmetic_.evaluate(expression, terms_, values_);
+      }
       return;
     }
     const Expression& activation = function.expressions()[0];
@@ -77,8 +78,9 @@ class Lowering {
     if (node.bias) terms_.push_back({translate(node.bias)});
     const RefSpan sources = architecture_.refs(node.sources);
     const RefSpan weights = architecture_.refs(node.weights);
-    for (std::size_t i = 0; i < sources.size(); ++i)
+    for (std::size_t i = 0; i < sources.size(); ++i) {
       terms_.push_back({translate(sources[i]), translate(weights[i])});
+    }
   }
 
   Ref sum(const Node& node, const Epilogue& epilogue) {
@@ -119,13 +121,15 @@ LoweredModel lower(const Architecture& architecture, Precision precision) {
 
   Lowering lowering(architecture, precision, model);
   for (const Node& node : architecture.nodes()) lowering.add(node);
-  for (const Ref output : architecture.outputs())
+  for (const Ref output : architecture.outputs()) {
     model.rows.outputs.push_back(lowering.output(output));
+  }
 
   model.uniforms.input_count = model.parameter_count;
   if (!model.uniforms.nodes.empty()) model.uniforms.constants = model.rows.constants;
-  for (std::uint32_t node = 0; node < model.uniforms.nodes.size(); ++node)
+  for (std::uint32_t node = 0; node < model.uniforms.nodes.size(); ++node) {
     model.uniforms.outputs.push_back(Ref::value(node));
+  }
   return model;
 }
 

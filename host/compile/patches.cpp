@@ -42,8 +42,9 @@ class PatchSet {
     constexpr std::size_t kLimit = std::numeric_limits<std::uint32_t>::max();
     const std::size_t operand_count =
         result.operands.size() + uses_.size() * kPatchOperands<kDense>;
-    if (std::max(operand_count, result.parameters.size() + patches_.size() * kPatchSums) > kLimit)
+    if (std::max(operand_count, result.parameters.size() + patches_.size() * kPatchSums) > kLimit) {
       refuse("the gradient needs more than ", kLimit, " products, which is the limit");
+    }
     std::vector<std::uint32_t> next_place;
     for (const Patch& patch : patches_) {
       next_place.push_back(result.starts.back());
@@ -85,12 +86,14 @@ class Cutter {
       PatchParameters parameters{};
       PatchSet<true>::Operands operands;
       operands.fill(ones_);
-      for (std::size_t i = 0; i < kStripSources; ++i)
+      for (std::size_t i = 0; i < kStripSources; ++i) {
         operands[kPatchStrips + i] = source(taps[0], first + i);
+      }
       for (std::size_t strip = 0; strip < taps.size(); ++strip) {
         operands[strip] = taps[strip].delta;
-        for (std::size_t i = 0; i < kStripSources; ++i)
+        for (std::size_t i = 0; i < kStripSources; ++i) {
           parameters[strip * kStripSources + i] = parameter(taps[strip], first + i);
+        }
       }
       dense_.add(parameters, operands);
     }
@@ -172,8 +175,9 @@ Patches make_patches(const ScalarGraph& graph, const Derivative& derivative) {
   for (std::size_t first = 0; first < taps.size();) {
     std::size_t count = 1;
     while (count < kPatchStrips && first + count < taps.size() &&
-           taps[first + count].sources == taps[first].sources)
+           taps[first + count].sources == taps[first].sources) {
       ++count;
+    }
     if (count == 1) {
       cutter.add_sparse(taps[first]);
     } else {

@@ -47,8 +47,9 @@ Ref ScalarBuilder::varying(Ref ref) { return varies(ref) ? ref : append({.bias =
 // No term has two factors that vary.
 Ref ScalarBuilder::add_weighted(ScalarNode node, std::span<const Term> terms) {
   scratch_.clear();
-  for (const Term term : terms)
+  for (const Term term : terms) {
     scratch_.push_back(varies(term.weight) ? term.weight : varying(term.source));
+  }
   node.sources = list(scratch_);
   scratch_.clear();
   for (const Term term : terms) scratch_.push_back(varies(term.weight) ? term.source : term.weight);

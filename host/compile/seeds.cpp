@@ -68,9 +68,10 @@ Seeds cross_entropy(ScalarGraph& graph, bool by_index) {
 
   Seeds seeds{.loss = builder.sum(surprises)};
   const Ref share = builder.apply(Op::divide, std::array{mass, total});
-  for (std::size_t i = 0; i < count; ++i)
+  for (std::size_t i = 0; i < count; ++i) {
     seeds.gradients.push_back(
         subtract(builder.sum(std::array{Term{powers[i].source, share}}), targets[i].source));
+  }
   return seeds;
 }
 

@@ -26,8 +26,9 @@ Slots allocate_slots(const ScalarGraph& graph, const Groups& groups, const Waves
   std::uint32_t finished = 0;
   for (const std::uint32_t group : order) {
     for (; finished < waves.wave_of[group]; ++finished) {
-      for (std::uint32_t slot = first_dying[finished]; slot != kEnd; slot = next_dying[slot])
+      for (std::uint32_t slot = first_dying[finished]; slot != kEnd; slot = next_dying[slot]) {
         free.push_back(slot);
+      }
     }
     for (const std::uint32_t node : groups[group]) place(graph.input_count + node);
   }

@@ -115,8 +115,9 @@ class Specializer {
 
   void assume_zero(Ref ref) {
     if (ref.kind() != Ref::Kind::parameter) return;
-    if (assumptions_.zero.empty())
+    if (assumptions_.zero.empty()) {
       assumptions_.zero.resize(values_.theta.size() + values_.uniforms.size());
+    }
     assumptions_.zero[ref.index()] = true;
   }
 
@@ -158,8 +159,9 @@ class Specializer {
         hasher, index, [&](std::uint32_t other) { return are_equal(graph_.nodes[other], node); });
     if (first != index) {
       zip_uniforms(graph_.nodes[first], node, [&](Ref a, Ref b) {
-        if (a != b && (a.kind() == Ref::Kind::parameter || b.kind() == Ref::Kind::parameter))
+        if (a != b && (a.kind() == Ref::Kind::parameter || b.kind() == Ref::Kind::parameter)) {
           assumptions_.equal.emplace_back(a, b);
+        }
       });
     }
     return first;

@@ -57,8 +57,9 @@ std::vector<bool> random_mask(Random& random, std::size_t rows, std::size_t colu
   std::vector<std::uint32_t> column_order = indices_below(columns);
   random.shuffle(column_order);
   const std::size_t cover = std::max(rows, columns);
-  for (std::size_t i = 0; i < cover; ++i)
+  for (std::size_t i = 0; i < cover; ++i) {
     mask[i % rows * columns + column_order[i % columns]] = true;
+  }
 
   const auto kept =
       static_cast<std::size_t>(std::round(density * static_cast<double>(mask.size())));

@@ -22,8 +22,9 @@ template <typename... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(const Parts&... parts) {
   std::string text = concat(parts...);
   // A name from a file may hold a NUL, at which `what()` would end.
-  for (std::size_t at = 0; (at = text.find('\0', at)) != std::string::npos;)
+  for (std::size_t at = 0; (at = text.find('\0', at)) != std::string::npos;) {
     text.replace(at, 1, "\\x00");
+  }
   throw InputError(text);
 }
 

@@ -113,8 +113,9 @@ class CsvRows final : public RowSource {
     const std::vector<std::int32_t>& places = layout_.places;
     split_cells(name(), record, layout_.dialect.separator, cells);
     while (cells.size() > places.size() && cells.back().empty()) cells.pop_back();
-    if (cells.size() != places.size())
+    if (cells.size() != places.size()) {
       refuse_width(name(), record.line, cells.size(), places.size());
+    }
     for (std::size_t column = 0; column < cells.size(); ++column) {
       const std::string_view cell = cells[column];
       if (places[column] >= 0) {

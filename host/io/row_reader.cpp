@@ -106,8 +106,9 @@ class SparseRows final : public CountedRows<SparseRows> {
     starts_.resize((matrix.rows >> shift_) + 3);
     for (const Entry& entry : matrix.entries) ++starts_[(entry.row >> shift_) + 2];
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-    for (const Entry& entry : matrix.entries)
+    for (const Entry& entry : matrix.entries) {
       entries_[starts_[(entry.row >> shift_) + 1]++] = entry;
+    }
   }
 
   template <typename T>

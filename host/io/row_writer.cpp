@@ -196,8 +196,9 @@ class RowWriter<T>::Impl {
   }
 
   void emit(MatrixView<const T> rows) {
-    if (npy_)
+    if (npy_) {
       return io::for_each_run(rows, [&](std::span<const T> run) { file_.write_array(run); });
+    }
     const std::size_t parts = io::text_threads(rows.rows * columns_, options_.threads);
     const std::size_t step = parts * ((std::size_t{1} << 17) / (columns_ + 1) + 1);
     scratch_.resize(std::max(parts, scratch_.size()));

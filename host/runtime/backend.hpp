@@ -77,8 +77,9 @@ class BackendOf : public Backend {
 template <template <typename> class Typed, typename... More>
 std::unique_ptr<Backend> make_backend(std::span<const Member> members, const Options& options,
                                       More... more) {
-  if (options.precision == Precision::float64)
+  if (options.precision == Precision::float64) {
     return std::make_unique<Typed<double>>(members, options, more...);
+  }
   return std::make_unique<Typed<float>>(members, options, more...);
 }
 
@@ -101,8 +102,9 @@ void copy_rows(MatrixView<From> from, MatrixView<To> to) {
     std::copy_n(from.data, from.rows * from.columns, to.data);
     return;
   }
-  for (std::size_t row = 0; row < from.rows; ++row)
+  for (std::size_t row = 0; row < from.rows; ++row) {
     std::ranges::copy(from.row(row), to.row(row).begin());
+  }
 }
 
 }  // namespace dagmill

@@ -87,8 +87,9 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
       }
     };
     parallel_for(divide_up(parts, task_parts), threads_, run_task, work.call->poll);
-    for (std::size_t part = 0; part < part_losses.size(); ++part)
+    for (std::size_t part = 0; part < part_losses.size(); ++part) {
       work.loss_sums[part / job_parts] += part_losses[part];
+    }
   }
 
   [[nodiscard]] std::string describe(std::size_t rows) const override {

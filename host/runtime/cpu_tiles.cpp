@@ -41,8 +41,9 @@ std::size_t CpuTiles<T>::tile_rows(const CpuJob<T>& job, std::size_t rows) const
   constexpr std::size_t kLargestTile = std::size_t{64} << 20;
   if (forced_rows_ > 0) return forced_rows_;
   if (rows == 1) return 1;
-  if (rows <= 2 * kNarrowRows || job.job.program.slot_count * cpu::kWideTileBytes > kLargestTile)
+  if (rows <= 2 * kNarrowRows || job.job.program.slot_count * cpu::kWideTileBytes > kLargestTile) {
     return kNarrowRows;
+  }
   return job.likes_widest_tiles && rows >= kWidestRows ? kWidestRows : kWideRows;
 }
 

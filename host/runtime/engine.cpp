@@ -31,16 +31,20 @@ template <typename Element, typename Row>
 void check_stack(const char* name, StackView<Element> stack, std::size_t jobs, std::size_t columns,
                  const Work<Row>& work) {
   const MatrixView<Element>& matrix = stack.first;
-  if (matrix.columns != columns)
+  if (matrix.columns != columns) {
     refuse("the ", name, " have ", matrix.columns, " columns, but the model needs ", columns);
-  if (matrix.rows != work.rows())
+  }
+  if (matrix.rows != work.rows()) {
     refuse("the ", name, " have ", matrix.rows, " rows, but the inputs have ", work.rows());
-  if (stack.members != jobs)
+  }
+  if (stack.members != jobs) {
     refuse("the ", name, " are for ", stack.members, " members or checkpoints, but there are ",
            jobs);
-  if (matrix.memory != work.memory())
+  }
+  if (matrix.memory != work.memory()) {
     refuse("the ", name, " are on ", where(matrix.memory), ", but the inputs are on ",
            where(work.memory()));
+  }
   if (matrix.rows == 0 || columns == 0 || jobs == 0) return;
   if (matrix.data == nullptr) refuse("the ", name, " are a null pointer");
   if (!std::is_const_v<Element> &&
@@ -54,8 +58,9 @@ void check_class_indices(StackView<const Row> targets, std::size_t classes) {
   for (std::size_t member = 0; member < (targets.stride == 0 ? 1 : targets.members); ++member) {
     for (std::size_t row = 0; row < targets.first.rows; ++row) {
       const Row label = targets[member].row(row)[0];
-      if (!is_class_index(label, classes))
+      if (!is_class_index(label, classes)) {
         refuse("target ", row, " is ", label, ", but the classes are 0 to ", classes - 1);
+      }
     }
   }
 }
@@ -64,14 +69,17 @@ void check_class_indices(StackView<const Row> targets, std::size_t classes) {
 
 Options complete(Options options, Precision fallback) {
   constexpr int kMaxThreads = 4096;
-  if (options.threads < 0 || options.threads > kMaxThreads)
+  if (options.threads < 0 || options.threads > kMaxThreads) {
     refuse("threads is ", options.threads, ", but must be from 1 to ", kMaxThreads,
            ", or 0 for every core");
+  }
   const int width = options.tuning.group_width;
-  if (width < 1 || width > kMaxWidth || !std::has_single_bit(static_cast<unsigned>(width)))
+  if (width < 1 || width > kMaxWidth || !std::has_single_bit(static_cast<unsigned>(width))) {
     refuse("group_width is ", width, ", but must be 1, 2, 4 or 8");
-  if (options.device.kind == Device::Kind::cuda && options.device.ordinals.empty())
+  }
+  if (options.device.kind == Device::Kind::cuda && options.device.ordinals.empty()) {
     options.device.ordinals = {0};
+  }
   if (options.threads == 0) options.threads = available_threads();
   options.precision = options.precision.value_or(fallback);
   return options;
@@ -79,9 +87,10 @@ Options complete(Options options, Precision fallback) {
 
 Engine::Engine(std::vector<Member> members, const Options& options)
     : members_(std::move(members)), options_(options) {
-  for (const Member& member : members_)
+  for (const Member& member : members_) {
     mean_edges_ +=
         static_cast<double>(member.program().edge_count) / static_cast<double>(members_.size());
+  }
   if (options.device.kind == Device::Kind::cuda) {
     for (const int ordinal : options.device.ordinals) cuda(ordinal);
   } else {
@@ -148,8 +157,9 @@ void Engine::split_between_gpus(const Work<Row>& work) const {
   };
   std::vector<std::future<void>> helpers;
   try {
-    for (std::size_t index = 1; index < ordinals.size(); ++index)
+    for (std::size_t index = 1; index < ordinals.size(); ++index) {
       helpers.push_back(std::async(std::launch::async, run_share, index));
+    }
     run_share(0);
     for (std::future<void>& helper : helpers) helper.get();
   } catch (...) {

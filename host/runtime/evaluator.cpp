@@ -24,9 +24,10 @@ class Evaluator::Impl {
 
   const Engine& engine_for_any_checkpoint() {
     const std::scoped_lock lock(compile_mutex_);
-    if (!any_checkpoint_)
+    if (!any_checkpoint_) {
       any_checkpoint_ = make_engine(
           compile_for_any_checkpoint(Model(engine()->members()[0].model.architecture()), options_));
+    }
     return *any_checkpoint_;
   }
 

@@ -47,8 +47,9 @@ double control_group_quota() {
     const std::size_t end = line.find(':', start);
     if (end == std::string::npos) continue;
     const std::string controllers = line.substr(start, end - start);
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
+    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) {
       continue;
+    }
     std::filesystem::path group = std::filesystem::path("/sys/fs/cgroup") / controllers;
     cores = std::min(cores, quota_of(group));
     for (const auto& part : std::filesystem::path(line.substr(end + 1)).relative_path()) {
@@ -88,8 +89,9 @@ std::byte* thread_scratch(std::size_t bytes) {
   thread_local std::unique_ptr<std::byte, decltype([](std::byte* memory) { std::free(memory); })>
       memory;
   thread_local std::size_t capacity = 0;
-  if (memory && bytes <= capacity && capacity <= std::max(kAlwaysKept, 8 * bytes))
+  if (memory && bytes <= capacity && capacity <= std::max(kAlwaysKept, 8 * bytes)) {
     return memory.get();
+  }
 
   // Gathering across a tile misses the TLB with small pages, whose scattered frames also collide in
   // L2.

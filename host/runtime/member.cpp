@@ -21,8 +21,9 @@ std::optional<UniformProgram> compile_uniforms(ScalarGraph graph) {
 // Computed in the evaluator's precision, as the kernels would, and then widened.
 std::vector<double> uniform_values(const Compiled& compiled, const Model& model,
                                    const Options& options) {
-  if (options.precision == Precision::float64)
+  if (options.precision == Precision::float64) {
     return compute_uniforms<double>(compiled.uniforms, model.theta(), options.tuning);
+  }
   const std::vector<float> values =
       compute_uniforms<float>(compiled.uniforms, model.theta(), options.tuning);
   return {values.begin(), values.end()};
@@ -88,8 +89,9 @@ std::vector<T> compute_uniforms(const std::optional<UniformProgram>& uniforms,
   const Program& program = uniforms->program;
   std::vector<T> inputs;
   inputs.reserve(program.input_count);
-  for (const std::uint32_t parameter : uniforms->parameters)
+  for (const std::uint32_t parameter : uniforms->parameters) {
     inputs.push_back(static_cast<T>(theta[parameter]));
+  }
   std::vector<T> outputs(program.outputs.size());
   const std::vector<T> weights = constant_weights<T>(program);
   T* values = reinterpret_cast<T*>(thread_scratch(program.slot_count * sizeof(T)));
@@ -117,8 +119,10 @@ Member compile_for_any_checkpoint(const Model& model, const Options& options) {
 Member rebind(const Member& member, const Checkpoint& checkpoint, const Options& options) {
   const Model model(member.model.architecture(), checkpoint);
   const std::vector<double> uniforms = uniform_values(*member.compiled, model, options);
-  if (!member.compiled->assumptions.hold_for({member.program().constants, model.theta(), uniforms}))
+  if (!member.compiled->assumptions.hold_for(
+          {member.program().constants, model.theta(), uniforms})) {
     return compile(model, options);
+  }
   return make_member(model, member.compiled, uniforms, options);
 }
 
@@ -130,8 +134,9 @@ void Member::summarize(Summary& summary) const {
   summary.live_values = std::max<std::uint64_t>(summary.live_values, program().slot_count);
   const auto bytes = [](const auto& array) { return std::span(array).size_bytes(); };
   summary.program_bytes += program().bytes() + std::visit(bytes, weights);
-  if (compiled->blocked)
+  if (compiled->blocked) {
     summary.program_bytes += compiled->blocked->bytes() + std::visit(bytes, blocked_weights);
+  }
 }
 
 }  // namespace dagmill

@@ -33,8 +33,9 @@ std::optional<Enum> find_name(std::span<const std::string_view> names, std::stri
 Device Device::parse(std::string_view text) {
   const std::size_t colon = text.find(':');
   const std::optional<Kind> kind = find_name<Kind>(kDeviceNames, text.substr(0, colon));
-  if (kind && colon == std::string_view::npos)
+  if (kind && colon == std::string_view::npos) {
     return kind == Kind::cuda ? cuda() : Device{*kind, {}};
+  }
 
   std::vector<int> ordinals;
   const char* const end = text.data() + text.size();
@@ -52,8 +53,9 @@ Device Device::parse(std::string_view text) {
 std::string to_string(const Device& device) {
   std::string text(kDeviceNames.at(static_cast<std::size_t>(device.kind)));
   char separator = ':';
-  for (const int ordinal : device.ordinals)
+  for (const int ordinal : device.ordinals) {
     (text += std::exchange(separator, ',')) += std::to_string(ordinal);
+  }
   return text;
 }
 

@@ -11,8 +11,9 @@ namespace {
 
 Precision highest_precision(std::span<const Model> models) {
   Precision highest = Precision::float32;
-  for (const Model& model : models)
+  for (const Model& model : models) {
     highest = std::max(highest, model.architecture().description().precision);
+  }
   return highest;
 }
 

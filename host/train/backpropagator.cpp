@@ -22,8 +22,9 @@ class Backpropagator::Impl {
     const std::scoped_lock lock(mutex_);
     check_rows("inputs", inputs, model_.input_count(), inputs);
     check_rows("output gradients", output_gradients, model_.output_count(), inputs);
-    if (input_gradients)
+    if (input_gradients) {
       check_rows<Row>("input gradients", *input_gradients, inputs.columns, inputs);
+    }
     if (theta_gradient.size() != model_.theta().size()) {
       refuse("the gradient has room for ", theta_gradient.size(),
              " values, but the architecture has ", model_.theta().size(), " parameters");
@@ -61,9 +62,10 @@ class Backpropagator::Impl {
 
   Placed& prepare(bool for_inputs, Memory device) {
     std::unique_ptr<Variant>& variant = variants_[for_inputs ? 1 : 0];
-    if (!variant)
+    if (!variant) {
       variant = std::make_unique<Variant>(
           Variant{compile_gradient(model_, {.for_inputs = for_inputs}, {}, options_)});
+    }
     Placed& placed = variant->learners[device.cuda_ordinal];
     if (!placed.learner) {
       placed.is_current = false;
@@ -79,8 +81,9 @@ class Backpropagator::Impl {
     const bool keeps_zeros = model_.architecture().description().keep_zeros;
     const std::span<const double> theta = model_.theta();
     for (std::size_t i = 0; i < theta.size(); ++i) {
-      if (theta[i] != old[i] && (!program.trainable[i] || (keeps_zeros && theta[i] == 0)))
+      if (theta[i] != old[i] && (!program.trainable[i] || (keeps_zeros && theta[i] == 0))) {
         return false;
+      }
     }
     return true;
   }

@@ -62,8 +62,9 @@ class CpuLearner final : public Learner {
     const ShareView shares{program_.share_starts.data(), program_.shares.data()};
     const double scale = batch.scale();
     for_ranges(program_.first_gradient, [&](std::size_t first, std::size_t end) {
-      for (std::size_t i = first; i < end; ++i)
+      for (std::size_t i = first; i < end; ++i) {
         gradients[i] = static_cast<T>(scale * collect(shares, totals_.data(), i));
+      }
     });
     if (program_.reverse_uniforms) run_pass(*program_.reverse_uniforms, reverse_weights_);
 
@@ -180,8 +181,9 @@ class CpuLearner final : public Learner {
       T* const means = moments_.data();
       T* const squares = means + count;
 #pragma omp simd
-      for (std::size_t i = first; i < end; ++i)
+      for (std::size_t i = first; i < end; ++i) {
         descend<kAdam>(copy, gradients[i], parameters[i], means[i], squares[i]);
+      }
     });
     is_bound_ = false;
   }
@@ -205,8 +207,9 @@ class CpuLearner final : public Learner {
 }  // namespace
 
 std::unique_ptr<Learner> make_cpu_learner(const GradientProgram& program, const Options& options) {
-  if (options.precision == Precision::float64)
+  if (options.precision == Precision::float64) {
     return std::make_unique<CpuLearner<double>>(program, options);
+  }
   return std::make_unique<CpuLearner<float>>(program, options);
 }
 

@@ -85,8 +85,9 @@ class CudaLearner final : public Learner {
 
   template <typename Item>
   void clear(Item* items, std::size_t count) const {
-    if (count > 0)
+    if (count > 0) {
       check(cudaMemsetAsync(items, 0, count * sizeof(Item), stream_), "clearing memory");
+    }
   }
 
   template <typename Item>
@@ -99,10 +100,11 @@ class CudaLearner final : public Learner {
   template <typename Item>
   std::vector<Item> fetch(const Item* from, std::size_t count) const {
     std::vector<Item> items(count);
-    if (count > 0)
+    if (count > 0) {
       check(cudaMemcpyAsync(items.data(), from, count * sizeof(Item), cudaMemcpyDeviceToHost,
                             stream_),
             "copying from the GPU");
+    }
     wait();
     return items;
   }
@@ -174,8 +176,9 @@ class CudaLearner final : public Learner {
   [[nodiscard]] std::size_t wanted_tiles(const cuda::Plan& plan, std::size_t rows) const {
     constexpr std::size_t kMostScratch = std::size_t{1} << 30;
     int resident = 2;
-    if (plan.kernel == CudaKernel::cached_tile)
+    if (plan.kernel == CudaKernel::cached_tile) {
       check(cuda::Kernels<T>::occupancy(plan, resident), "planning a kernel");
+    }
     return std::min({(rows * sizeof(T) + plan.tile_bytes - 1) / plan.tile_bytes,
                      static_cast<std::size_t>(std::max(1, resident)) * gpu_.multiprocessors,
                      kMostScratch / plan.value_bytes() + 1});
@@ -228,8 +231,9 @@ class CudaLearner final : public Learner {
     }
     const cuda::Scratch order(gpu_, batch.order.empty() ? 0 : staged.rows * sizeof(std::size_t),
                               stream_);
-    if (!batch.order.empty())
+    if (!batch.order.empty()) {
       send(batch.order.subspan(first, staged.rows), order.as<std::size_t>());
+    }
     for (const MatrixView<const Row>& part : {batch.inputs, batch.objective}) {
       staged.columns = part.columns;
       check(cuda::Copying<Row, T>::take_rows(
@@ -242,9 +246,10 @@ class CudaLearner final : public Learner {
 
   template <typename Row>
   void deliver(MatrixView<const T> from, MatrixView<Row> to) const {
-    if (!to.memory.is_host())
+    if (!to.memory.is_host()) {
       return check(cuda::Copying<T, Row>::take_rows(from, nullptr, to, stream_),
                    "writing the gradient");
+    }
     const std::vector<T> rows = fetch(from.data, from.rows * from.columns);
     copy_rows(MatrixView<const T>{rows.data(), from.rows, from.columns}, to);
   }
@@ -278,8 +283,9 @@ std::unique_ptr<Learner> make_cuda_learner(const GradientProgram& program, const
                                            int ordinal) {
   cuda::Gpu& gpu = cuda::Gpu::get(ordinal);
   const cuda::CurrentGpu current(ordinal);
-  if (options.precision == Precision::float64)
+  if (options.precision == Precision::float64) {
     return std::make_unique<CudaLearner<double>>(program, options, gpu);
+  }
   return std::make_unique<CudaLearner<float>>(program, options, gpu);
 }
 

@@ -95,9 +95,10 @@ class StateLayout {
     place_[loss_.index()] = program_.first_gradient;
 
     program_.constants = program_.rows.constants;
-    for (const Ref ref : program_.rows.weight_refs)
+    for (const Ref ref : program_.rows.weight_refs) {
       program_.weights.push_back(ref.kind() == Ref::Kind::constant ? constant(ref.index())
                                                                    : place_[ref.index()]);
+    }
     list_shares(patches);
     if (!uniforms.outputs.empty()) add_uniform_passes(std::move(uniforms), read);
   }
@@ -123,8 +124,9 @@ class StateLayout {
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
     program_.shares.resize(starts.back());
     for (auto sum = static_cast<std::uint32_t>(patches.parameters.size()); sum-- > 0;) {
-      if (const Ref ref = patches.parameters[sum])
+      if (const Ref ref = patches.parameters[sum]) {
         program_.shares[--starts[place_[ref.index()]]] = sum;
+      }
     }
   }
 
@@ -144,10 +146,12 @@ class StateLayout {
     program_.compute_uniforms = StatePass{emit(graph), inputs, first_uniform};
 
     // As outputs too, the parameters are seeded with the gradients that they have from the rows.
-    for (std::uint32_t i = 0; i < graph.outputs.size(); ++i)
+    for (std::uint32_t i = 0; i < graph.outputs.size(); ++i) {
       inputs.push_back(program_.first_gradient + first_uniform + i);
-    for (std::uint32_t i = 0; i < trained.size(); ++i)
+    }
+    for (std::uint32_t i = 0; i < trained.size(); ++i) {
       inputs.push_back(program_.first_gradient + i);
+    }
     graph.outputs.insert(graph.outputs.end(), trained.begin(), trained.end());
     const Seeds seeds = add_seeds(graph, {});
     graph.outputs = differentiate(graph, seeds.gradients, trained).input_gradients;

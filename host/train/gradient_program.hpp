@@ -64,8 +64,9 @@ struct GradientProgram {
   template <typename T, typename Row>
   void scatter(const T* gradients, std::span<Row> theta_gradient) const {
     std::fill(theta_gradient.begin(), theta_gradient.end(), Row{0});
-    for (const std::uint32_t index : parameters)
+    for (const std::uint32_t index : parameters) {
       theta_gradient[index] = static_cast<Row>(*gradients++);
+    }
   }
 };
 

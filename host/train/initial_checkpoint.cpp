@@ -16,8 +16,9 @@ constexpr float kOne = -1;
 std::vector<float> find_bounds(const LoweredModel& model) {
   std::vector<float> bounds(model.parameter_count + model.uniforms.nodes.size(), kUnseen);
   const auto offer = [&](Ref ref, float bound) {
-    if (ref.kind() == Ref::Kind::parameter && bounds[ref.index()] == kUnseen)
+    if (ref.kind() == Ref::Kind::parameter && bounds[ref.index()] == kUnseen) {
       bounds[ref.index()] = bound;
+    }
   };
   for (const ScalarNode& node : model.rows.nodes) {
     const auto fan_in = static_cast<float>(std::max(1U, node.sources.size));
@@ -28,8 +29,9 @@ std::vector<float> find_bounds(const LoweredModel& model) {
     offer(node.bias, is_gain ? 0.01F : 1 / std::sqrt(fan_in));
   }
   for (std::size_t index = model.uniforms.nodes.size(); index-- > 0;) {
-    for (const Ref source : model.uniforms.refs(model.uniforms.nodes[index].sources))
+    for (const Ref source : model.uniforms.refs(model.uniforms.nodes[index].sources)) {
       offer(model.as_parameter(source), bounds[model.parameter_count + index]);
+    }
   }
   return bounds;
 }

@@ -16,15 +16,17 @@ std::string where(Memory memory) {
 
 Options learning_options(const Model& model, Options options) {
   options = complete(std::move(options), model.architecture().description().precision);
-  if (options.device.kind == Device::Kind::reference)
+  if (options.device.kind == Device::Kind::reference) {
     refuse("the reference computes no gradients; use the device 'cpu' or 'cuda'");
+  }
   return options;
 }
 
 Memory learning_device(const Options& options, Memory memory) {
   const Device& device = options.device;
-  if (memory.is_host())
+  if (memory.is_host()) {
     return device.kind == Device::Kind::cuda ? Memory::cuda(device.ordinals[0]) : memory;
+  }
   if (device.kind != Device::Kind::automatic &&
       std::ranges::count(device.ordinals, memory.cuda_ordinal) == 0) {
     refuse("the rows are on ", where(memory), ", but the model is on ", to_string(device),
@@ -42,15 +44,19 @@ std::unique_ptr<Learner> make_learner(const GradientProgram& program, const Opti
 template <typename Row>
 void check_rows(const char* name, MatrixView<const Row> matrix, std::size_t columns,
                 MatrixView<const Row> inputs) {
-  if (matrix.columns != columns)
+  if (matrix.columns != columns) {
     refuse("the ", name, " have ", matrix.columns, " columns, but the model needs ", columns);
-  if (matrix.rows != inputs.rows)
+  }
+  if (matrix.rows != inputs.rows) {
     refuse("the ", name, " have ", matrix.rows, " rows, but the inputs have ", inputs.rows);
-  if (matrix.memory != inputs.memory)
+  }
+  if (matrix.memory != inputs.memory) {
     refuse("the ", name, " are on ", where(matrix.memory), ", but the inputs are on ",
            where(inputs.memory));
-  if (matrix.data == nullptr && matrix.rows > 0 && columns > 0)
+  }
+  if (matrix.data == nullptr && matrix.rows > 0 && columns > 0) {
     refuse("the ", name, " are a null pointer");
+  }
 }
 
 template void check_rows(const char*, MatrixView<const float>, std::size_t,

@@ -41,8 +41,9 @@ std::vector<bool> find_frozen(std::span<const Parameter> parameters,
     if (found) continue;
     constexpr std::size_t kListed = 8;
     std::string names;
-    for (const Parameter& parameter : parameters.first(std::min(kListed, parameters.size())))
+    for (const Parameter& parameter : parameters.first(std::min(kListed, parameters.size()))) {
       names += concat(names.empty() ? "'" : ", '", parameter.name, "'");
+    }
     refuse("cannot freeze '", pattern, "': no parameter has that name; the model has ",
            names.empty() ? "none" : names, parameters.size() > kListed ? " and more" : "");
   }
@@ -50,23 +51,27 @@ std::vector<bool> find_frozen(std::span<const Parameter> parameters,
 }
 
 void check(const FitOptions& options, const Model& model) {
-  if (options.loss == Loss::accuracy)
+  if (options.loss == Loss::accuracy) {
     refuse("accuracy has no gradient; train on cross_entropy instead");
-  if (options.loss == Loss::cross_entropy && model.output_count() < 2)
+  }
+  if (options.loss == Loss::cross_entropy && model.output_count() < 2) {
     refuse(
         "the loss 'cross_entropy' needs an output for each class, so at least two, but the model "
         "has ",
         model.output_count());
+  }
   if (options.batch_size == 0) refuse("the batch size is 0, but must be at least 1");
   for (const auto& [name, value] :
        {std::pair{"the learning rate", options.learning_rate}, {"epsilon", options.epsilon}}) {
-    if (!std::isfinite(value) || value <= 0)
+    if (!std::isfinite(value) || value <= 0) {
       refuse(name, " is ", value, ", but must be a positive number");
+    }
   }
   for (const auto& [name, value] :
        {std::pair{"the momentum", options.momentum}, {"beta2", options.beta2}}) {
-    if (std::isnan(value) || value < 0 || value >= 1)
+    if (std::isnan(value) || value < 0 || value >= 1) {
       refuse(name, " is ", value, ", but must be at least 0 and below 1");
+    }
   }
 }
 
@@ -87,8 +92,9 @@ Fitted fit_rows(const Model& model, MatrixView<const Row> inputs, MatrixView<con
                 const FitOptions& fit_options, const Options& options, const Call& call) {
   Trainer trainer(model, fit_options, options);
   std::vector<double> losses;
-  while (losses.size() < fit_options.epochs)
+  while (losses.size() < fit_options.epochs) {
     losses.push_back(trainer.run_epoch(inputs, targets, call));
+  }
   return {trainer.model(), std::move(losses)};
 }
 
@@ -128,8 +134,9 @@ class Trainer::Impl {
     std::unique_ptr<Learner> learner = std::move(learner_);
     const double loss = take_steps(*learner, inputs, targets, call);
     std::vector<double> parameters = learner->parameters();
-    if (!std::ranges::all_of(parameters, [](double value) { return std::isfinite(value); }))
+    if (!std::ranges::all_of(parameters, [](double value) { return std::isfinite(value); })) {
       diverge("a parameter");
+    }
     parameters_ = std::move(parameters);
     learner_ = std::move(learner);
     ++epoch_;
@@ -139,8 +146,9 @@ class Trainer::Impl {
   [[nodiscard]] Model model() const {
     if (epoch_ == 0) return start_;
     std::vector<double> theta(start_.theta().begin(), start_.theta().end());
-    for (std::size_t i = 0; i < parameters_.size(); ++i)
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
       theta[program_.parameters[i]] = parameters_[i];
+    }
     return {start_.architecture(), Checkpoint(std::move(theta), start_.checkpoint().metadata())};
   }
 
@@ -150,9 +158,10 @@ class Trainer::Impl {
   template <typename Row>
   void check_class_indices(MatrixView<const Row> targets) const {
     for (std::size_t row = 0; row < targets.rows; ++row) {
-      if (!is_class_index(targets.row(row)[0], start_.output_count()))
+      if (!is_class_index(targets.row(row)[0], start_.output_count())) {
         refuse("target ", row, " is ", targets.row(row)[0], ", but the classes are 0 to ",
                start_.output_count() - 1);
+      }
     }
   }
 

@@ -91,8 +91,9 @@ HWY_INLINE bool add_strips(FinishedTile<T> tile, std::span<const std::uint32_t> 
         HWY_UNROLL(4)
         for (std::size_t strip = 0; strip < kTogether; ++strip) {
           auto delta = load(deltas[strip]);
-          if constexpr (kGuarded)
+          if constexpr (kGuarded) {
             delta = hn::IfThenElseZero(hn::FirstN(kTag, tile.rows - row), delta);
+          }
           HWY_UNROLL(4)
           for (std::size_t i = 0; i < kStripSources; ++i) {
             auto& total = totals[(first + strip) * kStripSources + i];
@@ -134,8 +135,9 @@ HWY_NOINLINE void add_patch_range(PatchView patches, std::size_t first, std::siz
                          patches.operands + patches.starts[patch + 1]);
     T* const target = sums + patch * kPatchSums;
     for (std::size_t strip = 0; strip < kPatchStrips; strip += kAccumulators / kStripSources) {
-      if (!has_whole_vectors || !add_strips<kDense, false>(tile, uses, strip, target))
+      if (!has_whole_vectors || !add_strips<kDense, false>(tile, uses, strip, target)) {
         add_strips_guarded<kDense>(tile, uses, strip, target);
+      }
     }
   }
 }

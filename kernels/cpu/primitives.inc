@@ -54,8 +54,9 @@ HWY_NOINLINE Real by_lane(Function function, Real a, Real b) {
   HWY_ALIGN LaneOf<Real> second[hn::MaxLanes(kTag)];
   hn::Store(a, kTag, first);
   hn::Store(b, kTag, second);
-  for (std::size_t lane = 0; lane < hn::MaxLanes(kTag); ++lane)
+  for (std::size_t lane = 0; lane < hn::MaxLanes(kTag); ++lane) {
     first[lane] = function(first[lane], second[lane]);
+  }
   return hn::Load(kTag, first);
 }
 
@@ -129,8 +130,9 @@ template <typename Real, std::size_t kCount>
 DAGMILL_OP Real polynomial(Real x, const std::array<double, kCount>& coefficients) {
   Real result = splat<Real>(coefficients[0]);
   HWY_UNROLL(32)
-  for (std::size_t i = 1; i < kCount; ++i)
+  for (std::size_t i = 1; i < kCount; ++i) {
     result = mul_add(result, x, splat<Real>(coefficients[i]));
+  }
   return result;
 }
 

@@ -28,8 +28,9 @@ template <std::size_t kCount, typename T>
 HWY_INLINE void prefetch_theta(const T* used) {
   constexpr std::size_t kBytesAhead = 8192;
   HWY_UNROLL(8)
-  for (std::size_t byte = 0; byte < kCount * sizeof(T); byte += kNarrowTileBytes)
+  for (std::size_t byte = 0; byte < kCount * sizeof(T); byte += kNarrowTileBytes) {
     prefetch(used, kBytesAhead + byte);
+  }
 }
 
 // A block of kGroups groups × kNodes of their kWidth nodes × kVectors vectors of rows, in
@@ -66,8 +67,9 @@ HWY_INLINE void sum_block(const RunContext<TileType>& run, const Group* groups,
     if constexpr (!kPacked && kNodes > 1) prefetch_theta<kNodes>(weights[i] + edge * kNodes);
     typename TileType::Vector values[kVectors];
     HWY_UNROLL(8)
-    for (std::size_t vector = 0; vector < kVectors; ++vector)
+    for (std::size_t vector = 0; vector < kVectors; ++vector) {
       values[vector] = hn::Load(kTag, source + vector * TileType::kLanes);
+    }
     HWY_UNROLL(8)
     for (std::size_t node = 0; node < kNodes; ++node) {
       const auto weight =
@@ -82,8 +84,9 @@ HWY_INLINE void sum_block(const RunContext<TileType>& run, const Group* groups,
   HWY_UNROLL(8)
   for (std::size_t i = 0; i < kGroups; ++i) {
     HWY_UNROLL(8)
-    for (std::size_t node = 0; node < kNodes; ++node)
+    for (std::size_t node = 0; node < kNodes; ++node) {
       run.store(groups[i].first_node + first_node + node, first_row, sums[i][node]);
+    }
   }
 }
 
@@ -95,12 +98,14 @@ HWY_INLINE void add_square(Tag tag, const RunContext<Tile<T, 1>>& run, const std
   constexpr std::size_t kLanes = hn::MaxLanes(Tag());
   hn::Vec<Tag> square[kLanes];
   HWY_UNROLL(8)
-  for (std::size_t node = 0; node < kLanes; ++node)
+  for (std::size_t node = 0; node < kLanes; ++node) {
     square[node] = hn::LoadU(tag, weights + static_cast<std::ptrdiff_t>(node) * run.node_stride);
+  }
   transpose(tag, square);
   HWY_UNROLL(8)
-  for (std::size_t edge = 0; edge < kLanes; ++edge)
+  for (std::size_t edge = 0; edge < kLanes; ++edge) {
     sums = mul_add(square[edge], hn::Set(tag, *run.tile.slot(sources[edge])), sums);
+  }
 }
 
 // For a single row: kGroups groups, with lanes across each one's nodes. Either the weights of an
@@ -117,8 +122,9 @@ HWY_INLINE void sum_across_nodes(const RunContext<Tile<T, 1>>& run, const Group*
   for (std::size_t i = 0; i < kGroups; ++i) {
     sources[i] = run.sources + groups[i].sources;
     weights[i] = run.weights + groups[i].weights;
-    for (std::size_t vector = 0; vector < kVectors; ++vector)
+    for (std::size_t vector = 0; vector < kVectors; ++vector) {
       sums[i][vector] = hn::LoadU(kTag, run.biases + groups[i].first_node + vector * kLanes);
+    }
   }
 
   interleave_edges<kGroups, kByNode ? kLanes : 1>(
@@ -146,8 +152,9 @@ HWY_INLINE void sum_across_nodes(const RunContext<Tile<T, 1>>& run, const Group*
     if constexpr (kByNode) {
       // The edges that fill no square.
       for (std::size_t edge = groups[i].fan_in / kLanes * kLanes; edge < groups[i].fan_in; ++edge) {
-        for (std::size_t node = 0; node < kWidth; ++node)
+        for (std::size_t node = 0; node < kWidth; ++node) {
           results[node] = (weights[i] + edge)[static_cast<std::ptrdiff_t>(node) * run.node_stride];
+        }
         for (std::size_t vector = 0; vector < kVectors; ++vector) {
           sums[i][vector] =
               mul_add(hn::Load(kTag, results + vector * kLanes),
@@ -160,8 +167,9 @@ HWY_INLINE void sum_across_nodes(const RunContext<Tile<T, 1>>& run, const Group*
                 results + vector * kLanes);
     }
     HWY_UNROLL(8)
-    for (std::size_t node = 0; node < kWidth; ++node)
+    for (std::size_t node = 0; node < kWidth; ++node) {
       *run.tile.slot(run.targets[groups[i].first_node + node]) = results[node];
+    }
   }
 }
 
@@ -170,11 +178,13 @@ template <std::size_t kGroups, typename Block>
 HWY_INLINE void for_each_block(std::span<const Group> groups, Block block) {
   std::size_t first = 0;
   if constexpr (kGroups > 1) {
-    for (; first + kGroups <= groups.size(); first += kGroups)
+    for (; first + kGroups <= groups.size(); first += kGroups) {
       block(std::integral_constant<std::size_t, kGroups>(), &groups[first]);
+    }
   }
-  for (; first < groups.size(); ++first)
+  for (; first < groups.size(); ++first) {
     block(std::integral_constant<std::size_t, 1>(), &groups[first]);
+  }
 }
 
 // The first pass over a run of sums, in the largest blocks that the registers hold.
@@ -206,8 +216,9 @@ HWY_NOINLINE void run_sums_of_width(const RunContext<TileType>& context,
     HWY_UNROLL(1)
     for (std::size_t row = 0; row < TileType::kRows; row += kVectors * TileType::kLanes) {
       HWY_UNROLL(1)
-      for (std::size_t node = 0; node < kWidth; node += kNodes)
+      for (std::size_t node = 0; node < kWidth; node += kNodes) {
         sum_block<kPacked, kWidth, count(), kNodes, kVectors>(run, first, node, row);
+      }
     }
   });
 }

@@ -113,8 +113,9 @@ void finish_nodes(const Job<T>& job, Tile<T, kRows> tile, std::uint32_t kind_ind
   };
 
   if constexpr (kRows > 1) {
-    for (std::size_t node = first; node < end; ++node)
+    for (std::size_t node = first; node < end; ++node) {
       finish(tile.slot(targets[node]), kRows, node);
+    }
   } else {
     for (std::size_t node = first; node < end; node += kLanes) {
       const std::size_t count = std::min(kLanes, end - node);

@@ -47,8 +47,9 @@ void exchange_rows(MatrixView<Element> matrix, SlotOf slot_of) {
        first_row += kLanes) {
     Element* rows[kLanes];
     HWY_UNROLL(16)
-    for (std::size_t i = 0; i < kLanes; ++i)
+    for (std::size_t i = 0; i < kLanes; ++i) {
       rows[i] = matrix.data + std::min(first_row + i, matrix.rows - 1) * matrix.stride;
+    }
 
     for (std::size_t next = 0; next < matrix.columns; next += kLanes) {
       const std::size_t column = std::min(next, matrix.columns - kLanes);

@@ -103,8 +103,9 @@ DAGMILL_OP void sum_nodes(const Job<T>& job, const Task<T>& task, std::uint32_t 
     if constexpr (!kPacked) {
 #pragma unroll
       for (int i = 0; i < kEdges * kNodes; ++i) {
-        if (i / kNodes < count)
+        if (i / kNodes < count) {
           factors.at[i] = __ldg(weights + i / kNodes * edge_stride + i % kNodes * node_stride);
+        }
       }
     } else if constexpr (kStaged) {
       factors = *reinterpret_cast<const Weights*>(weights);
@@ -122,8 +123,9 @@ DAGMILL_OP void sum_nodes(const Job<T>& job, const Task<T>& task, std::uint32_t 
 #pragma unroll
       for (int n = 0; n < kNodes; ++n) {
 #pragma unroll
-        for (int row = 0; row < LaneType::kRows; ++row)
+        for (int row = 0; row < LaneType::kRows; ++row) {
           sums[n][row] = mul_add(factors.at[edge * kNodes + n], values[edge][row], sums[n][row]);
+        }
       }
     }
   };
@@ -257,8 +259,9 @@ DAGMILL_OP void run_group(const Job<T>& job, const Group group, const LaneType& 
   }
   if (!task.kind.affine && task.kind.activation == Activation::identity) return;
 #pragma unroll 1
-  for (unsigned node = 0; node < task.kind.width; ++node)
+  for (unsigned node = 0; node < task.kind.width; ++node) {
     finish_node(job, task, group.first_node + node, lane);
+  }
 }
 
 /// A team's threads, divided into sets that each cover one slot.

@@ -217,8 +217,9 @@ cudaError_t Kernels<T>::run_wave(const Plan& plan, const Batch<T>& batch, int st
       (threads + plan.block_threads - 1) / plan.block_threads, 1, kMostBlocks);
   const dim3 grid(static_cast<unsigned>(blocks), static_cast<unsigned>(arguments.job_tiles));
   const KernelFunction<T> kernel = kernel_function<T>(plan.kernel, plan.form);
-  if (queue.graph != nullptr)
+  if (queue.graph != nullptr) {
     return add_launch(kernel, grid, plan.block_threads, queue.graph, queue.last_node, arguments);
+  }
   return launch(kernel, grid, plan.block_threads, 0, queue.stream, arguments);
 }
 

@@ -87,11 +87,13 @@ __global__ void __launch_bounds__(kPatchThreads) patch_kernel(const PatchArgumen
     const T* const pack =
         slice.values + row / slice.tile_rows * slice.tile_values + row % slice.tile_rows;
     if (patch < patches.dense_count) {
-      for (const std::uint32_t* use = first_use; use < end; use += kPatchOperands<true>)
+      for (const std::uint32_t* use = first_use; use < end; use += kPatchOperands<true>) {
         add_pack<true>(use, pack, slice.tile_rows, slice.rows - row, sums);
+      }
     } else {
-      for (const std::uint32_t* use = first_use; use < end; use += kPatchOperands<false>)
+      for (const std::uint32_t* use = first_use; use < end; use += kPatchOperands<false>) {
         add_pack<false>(use, pack, slice.tile_rows, slice.rows - row, sums);
+      }
     }
   }
 

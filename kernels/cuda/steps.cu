@@ -94,8 +94,9 @@ cudaError_t add_losses(Loss loss, StackView<const T> outputs, StackView<const T>
   for (std::size_t left = parts; left > 1 && status == cudaSuccess; left = folded(left)) {
     const std::size_t kept = folded(left) * members;
     status = for_each_index(kept, stream, [=] __device__(std::size_t index) {
-      for (std::size_t other = index + kept; other < left * members; other += kept)
+      for (std::size_t other = index + kept; other < left * members; other += kept) {
         scratch[index] += scratch[other];
+      }
     });
   }
   return status;
@@ -106,8 +107,9 @@ cudaError_t Learning<T>::collect(ShareView shares, Totals totals, double scale, 
                                  std::size_t count, double* loss, cudaStream_t stream) {
   return for_each_index(loss != nullptr ? count + 1 : count, stream, [=] __device__(std::size_t i) {
     double sum = 0;
-    for (std::uint32_t part = 0; part < totals.parts; ++part)
+    for (std::uint32_t part = 0; part < totals.parts; ++part) {
       sum += dagmill::collect(shares, totals.sums + part * totals.sum_count, i);
+    }
     if (i < count) {
       gradients[i] = static_cast<T>(scale * sum);
     } else {

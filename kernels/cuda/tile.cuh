@@ -27,8 +27,9 @@ DAGMILL_OP Record load_constant(const void* address) {
   using Word = std::conditional_t<sizeof(Record) == sizeof(uint2), uint2, uint4>;
   Word words[sizeof(Record) / sizeof(Word)];
 #pragma unroll
-  for (unsigned i = 0; i < sizeof(Record) / sizeof(Word); ++i)
+  for (unsigned i = 0; i < sizeof(Record) / sizeof(Word); ++i) {
     words[i] = __ldg(static_cast<const Word*>(address) + i);
+  }
   Record record;
   memcpy(&record, words, sizeof record);
   return record;

@@ -102,8 +102,9 @@ TEST_F(Cases, Neat) {
       continue;
     }
     expect_run(arguments, expected, std::stod(line[11]));
-    if (!line[12].empty())
+    if (!line[12].empty()) {
       expect_run(arguments + " --precision float32", expected, std::stod(line[12]));
+    }
   }
   for (const std::string& name : stems("cases/neat/refuse", ".json")) {
     expect_failure("dagmill verify " + name + ".json", 1, name);

@@ -126,8 +126,9 @@ TEST_P(EveryDevice, ServesManyThreadsWhileItsCheckpointChanges) {
   for (int thread = 0; thread < 4; ++thread) {
     threads.emplace_back([&, thread] {
       for (int call = 0; call < 4; ++call) {
-        if (thread < 2)
+        if (thread < 2) {
           evaluator.set_checkpoint(((call + thread) % 2 ? sparse : dense).checkpoint());
+        }
         const Rows outputs = backend_.evaluate(evaluator, inputs);
         EXPECT_TRUE(is_close(outputs, results[0], 0) || is_close(outputs, results[1], 0));
       }

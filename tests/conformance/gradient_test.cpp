@@ -71,9 +71,10 @@ struct Case {
         theta_differences(model, [&](const Model& varied) { return weighted(varied, 0, rows); }),
         inputs};
     for (std::size_t row = 0; row < rows; ++row) {
-      for (std::size_t column = 0; column < inputs.columns(); ++column)
+      for (std::size_t column = 0; column < inputs.columns(); ++column) {
         want.inputs(row, column) =
             central_difference(inputs(row, column), [&] { return weighted(model, row, 1); });
+      }
     }
   }
 
@@ -204,8 +205,9 @@ TEST_P(Learning, TakesLongSumsAndWidelySharedParameters) {
   const Ref x = builder.add_inputs(1);
   const Ref w = builder.add_parameter("w");
   std::vector<Argument> terms;
-  for (int i = 0; i < kCount; ++i)
+  for (int i = 0; i < kCount; ++i) {
     terms.emplace_back(builder.add_node({{x, w}, builder.constant(i)}), i % 2 == 0 ? w : x);
+  }
   builder.add_output(builder.add_node(terms));
   const Gradients got = backend_.gradient({std::move(builder).build(), Checkpoint({2})},
                                           column_of({3}), column_of({1}));
@@ -320,8 +322,9 @@ TEST_P(Learning, StepsAsTheOptimizersAreDefined) {
                : 0.1 * mean / (1 - std::pow(0.9, step)) /
                      (std::sqrt(square / (1 - std::pow(0.999, step))) + 1e-8);
     }
-    for (int epoch = 0; epoch < 2; ++epoch)
+    for (int epoch = 0; epoch < 2; ++epoch) {
       backend_.run_epoch(trainer, column_of({1, -1, 1, 1, -1}), Rows(5, 1));
+    }
     EXPECT_NEAR(trainer.model().theta()[0], w, backend_.tolerance() / 10);
   }
 }

@@ -146,8 +146,9 @@ TEST_P(EveryKernel, GivesTheSameNumbersHoweverItIsCompiled) {
   for (const int width : {1, 2, 4}) {
     tuning.group_width = width;
     tuning.specialize = width != 2;
-    if (backend_.options.device.kind == Device::Kind::cuda)
+    if (backend_.options.device.kind == Device::Kind::cuda) {
       tuning.block_threads = 32 * (2 * width - 1);
+    }
     EXPECT_TRUE(is_close(backend_.evaluate(model, inputs), want, 0)) << "width " << width;
   }
 }

@@ -43,8 +43,9 @@ TEST(Generate, RandomDagUsesEveryOperation) {
     for (const Function& function : model.architecture().data().functions) {
       if (function.reduce()) reductions.insert(*function.reduce());
       for (const Expression& expression : function.expressions()) {
-        if (const auto activation = find_activation(expression.text()))
+        if (const auto activation = find_activation(expression.text())) {
           activations.insert(*activation);
+        }
         for (const Instruction& instruction : expression.instructions()) ops.insert(instruction.op);
       }
     }

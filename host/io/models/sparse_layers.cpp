@@ -94,8 +94,9 @@ void SparseLayers::add(std::size_t width, std::span<const SparseEntry> entries,
                                 [&](std::size_t entry) { return entries[entry].column; });
   add_layer(width, entries.size(), bias, function,
             [&](std::uint32_t node, std::vector<Term>& terms) {
-              for (const std::uint32_t i : edges[node])
+              for (const std::uint32_t i : edges[node]) {
                 terms.push_back({entries[i].row, entries[i].value});
+              }
             });
 }
 

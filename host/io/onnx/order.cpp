@@ -27,8 +27,9 @@ Names names_read(const Operation& operation) {
 void put_in_order(Graph& graph) {
   std::unordered_set<std::string_view> given;
   for (const StoredTensor& tensor : graph.initializers) {
-    if (!given.insert(tensor.name).second)
+    if (!given.insert(tensor.name).second) {
       refuse("two initializers are called '", tensor.name, "'");
+    }
   }
   std::erase_if(graph.inputs, [&](const Port& input) { return !given.insert(input.name).second; });
 

@@ -124,8 +124,9 @@ Model model_from_edges(std::size_t input_count, std::size_t node_count, const In
                        const Integers& function_indices, std::string_view precision) {
   std::vector<Function> parsed;
   parsed.reserve(functions.size());
-  for (const auto& [activation, reduce] : functions)
+  for (const auto& [activation, reduce] : functions) {
     parsed.push_back(make_function(activation, reduce));
+  }
   return from_edges({.input_count = input_count,
                      .node_count = node_count,
                      .sources = as_span(sources),

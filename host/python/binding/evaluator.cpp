@@ -48,8 +48,9 @@ void evaluate_model(const Evaluator& evaluator, const View& inputs, const View& 
                     const View* checkpoints, std::uintptr_t stream, const Mask& active) {
   const Call call = make_call(stream, active);
   inputs.with_type([&]<typename T>(T) {
-    if (checkpoints == nullptr)
+    if (checkpoints == nullptr) {
       return evaluator.evaluate(inputs.matrix<const T>(), outputs.matrix<T>(), call);
+    }
     const MatrixView<const T> thetas = checkpoints->matrix<const T>();
     evaluator.evaluate(thetas, inputs.stack<const T>(thetas.rows), outputs.stack<T>(thetas.rows),
                        call);
@@ -62,8 +63,9 @@ std::vector<double> model_loss(const Evaluator& evaluator, std::string_view name
   const Loss loss = parse_loss(name);
   const Call call = make_call(stream, active);
   return inputs.with_type([&]<typename T>(T) -> std::vector<double> {
-    if (checkpoints == nullptr)
+    if (checkpoints == nullptr) {
       return {evaluator.loss(loss, inputs.matrix<const T>(), targets.matrix<const T>(), call)};
+    }
     const MatrixView<const T> thetas = checkpoints->matrix<const T>();
     return evaluator.loss(loss, thetas, inputs.stack<const T>(thetas.rows),
                           targets.stack<const T>(thetas.rows), call);

@@ -45,8 +45,9 @@ class GenomeReader {
   static nb::object intern(const char* text) { return nb::steal(PyUnicode_InternFromString(text)); }
 
   static std::string built_in(const nb::dict& names, const nb::object& name, std::int64_t node) {
-    if (const nb::handle found = PyDict_GetItem(names.ptr(), name.ptr()))
+    if (const nb::handle found = PyDict_GetItem(names.ptr(), name.ptr())) {
       return nb::cast<std::string>(found);
+    }
     throw InputError("node " + std::to_string(node) + " uses " + nb::repr(name).c_str() +
                      ", which this config does not define as one of neat-python's own functions;"
                      " a Python function cannot be compiled");

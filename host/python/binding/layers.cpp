@@ -111,8 +111,9 @@ Tensor masked_dense(TensorBuilder& net, const std::string& name, const Tensor& x
 Tensor sparse_dense(TensorBuilder& net, const std::string& name, const Tensor& x, int64_t outputs,
                     const Shape& targets, const Shape& sources, std::string_view activation,
                     bool bias) {
-  if (targets.size() != sources.size())
+  if (targets.size() != sources.size()) {
     throw InputError("layer '" + name + "' needs as many targets as sources");
+  }
   std::vector<layers::Connection> connections(targets.size());
   for (std::size_t i = 0; i < targets.size(); ++i) connections[i] = {targets[i], sources[i]};
   return layers::sparse_dense(net, name, x, connections,

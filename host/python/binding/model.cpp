@@ -20,8 +20,9 @@ using Shapes = nb::typed<nb::dict, nb::str, nb::typed<nb::tuple, nb::int_, nb::e
 // From name to shape, in order.
 Shapes shapes_of(const auto& tensors) {
   nb::dict shapes;
-  for (const auto& tensor : tensors)
+  for (const auto& tensor : tensors) {
     shapes[nb::cast(tensor.name)] = nb::tuple(nb::cast(tensor.shape));
+  }
   return shapes;
 }
 

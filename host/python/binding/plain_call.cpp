@@ -14,8 +14,10 @@ class Buffer {
  public:
   explicit Buffer(nb::handle array) {
     constexpr int kAccess = std::is_const_v<T> ? 0 : PyBUF_WRITABLE;
-    if (PyObject_GetBuffer(array.ptr(), &buffer_, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | kAccess) != 0)
+    if (PyObject_GetBuffer(array.ptr(), &buffer_, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | kAccess) !=
+        0) {
       PyErr_Clear();
+    }
   }
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
@@ -61,8 +63,9 @@ PlainCall::PlainCall(const Evaluator& evaluator)
 }
 
 nb::object PlainCall::attempt(nb::handle rows, nb::handle out) const {
-  if (!rows.type().is(array_type_) || !(out.is_none() || out.type().is(array_type_)))
+  if (!rows.type().is(array_type_) || !(out.is_none() || out.type().is(array_type_))) {
     return nb::none();
+  }
   return precision_ == Precision::float32 ? attempt_as<float>(rows, out)
                                           : attempt_as<double>(rows, out);
 }

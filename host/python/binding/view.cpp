@@ -29,8 +29,9 @@ void wait(const View& view, std::uintptr_t stream) {
 }  // namespace
 
 View::View(nb::ndarray<nb::ro> array) : array_(std::move(array)), memory_(memory_of(array_)) {
-  if (array_.dtype() != nb::dtype<float>() && array_.dtype() != nb::dtype<double>())
+  if (array_.dtype() != nb::dtype<float>() && array_.dtype() != nb::dtype<double>()) {
     throw InputError("an array is neither float32 nor float64");
+  }
   const std::size_t rank = array_.ndim();
   if (rank != 2 && rank != 3) throw InputError("an array has neither 2 nor 3 axes");
 
@@ -60,8 +61,9 @@ bool View::overlaps(const View& other) const {
 }
 
 void View::check(std::size_t element_bytes) const {
-  if (element_bytes != array_.itemsize())
+  if (element_bytes != array_.itemsize()) {
     throw InputError("the arrays of one call must all be float32, or all float64");
+  }
   if (!has_row_layout()) throw InputError("an array's rows are not contiguous");
 }
 

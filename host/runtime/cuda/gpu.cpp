@@ -36,10 +36,11 @@ cudaError_t count_devices(int& count) {
 }
 
 void refuse_after_fork() {
-  if (forked)
+  if (forked) {
     throw DeviceError(
         "CUDA cannot be used in a forked child of a process that has used it; use the CPU, or "
         "start children with 'spawn'");
+  }
 }
 
 }  // namespace
@@ -85,8 +86,9 @@ Channel::~Channel() {
 void Channel::reserve(std::size_t bytes) {
   if (bytes <= capacity) return;
   capacity = 0;
-  if (pinned != nullptr)
+  if (pinned != nullptr) {
     check(cudaFreeHost(std::exchange(pinned, nullptr)), "freeing pinned memory");
+  }
   void* memory = nullptr;
   check(cudaMallocHost(&memory, bytes), "pinning host memory");
   pinned = static_cast<std::byte*>(memory);

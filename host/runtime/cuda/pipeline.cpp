@@ -48,8 +48,9 @@ void copy_stack(StackView<From> from, StackView<To> to, std::span<const std::uin
     for (std::size_t next = task * task_rows; next < end;) {
       const std::size_t member = next / rows;
       const std::size_t count = std::min(end - next, rows - next % rows);
-      if (active.empty() || active[member] != 0)
+      if (active.empty() || active[member] != 0) {
         copy_rows(from[member].slice(next % rows, count), to[member].slice(next % rows, count));
+      }
       next += count;
     }
   });
@@ -75,8 +76,9 @@ class Lane {
   void start(const Resident<T>& resident, const Piece& piece, std::size_t output_count) {
     used_ = 0;
     DeviceWork<T> device{.first_job = piece.first_job, .inputs = stage(piece.of(work_.inputs))};
-    if (work_.checkpoints)
+    if (work_.checkpoints) {
       device.checkpoints = stage({work_.checkpoints->slice(piece.first_job, piece.jobs)}).first;
+    }
     const StackView<const T> targets =
         work_.loss ? stage(piece.of(work_.targets)) : StackView<const T>{};
     if (channel_) copy(buffer_.as<std::byte>(), channel_->pinned, used_, cudaMemcpyHostToDevice);
@@ -105,8 +107,9 @@ class Lane {
       std::vector<double> sums(piece.jobs);
       copy(sums.data(), device_sums_, piece.jobs * sizeof(double), cudaMemcpyDeviceToHost);
       check(cudaStreamSynchronize(stream_), "running a model");
-      for (std::size_t job = 0; job < piece.jobs; ++job)
+      for (std::size_t job = 0; job < piece.jobs; ++job) {
         work_.loss_sums[piece.first_job + job] += sums[job];
+      }
       return;
     }
     check(cudaStreamSynchronize(stream_), "running a model");
@@ -207,14 +210,16 @@ Footprint measure(const Work<Row>& work, std::size_t output_count) {
   const bool is_staged = work.memory().is_host() || !std::is_same_v<T, Row>;
   Footprint footprint;
   const auto add = [&](StackView<const Row> stack) {
-    if (is_staged)
+    if (is_staged) {
       (stack.stride == 0 ? footprint.for_each_row : footprint.for_each_job_row) +=
           stack.first.columns * sizeof(T);
+    }
   };
   add(work.inputs);
   if (is_staged || work.loss) footprint.for_each_job_row += output_count * sizeof(T);
-  if (is_staged && work.checkpoints)
+  if (is_staged && work.checkpoints) {
     footprint.for_each_job += work.checkpoints->columns * sizeof(T);
+  }
   if (!work.call->active.empty()) footprint.for_each_job += 1;
   if (work.loss) {
     add(work.targets);
@@ -277,9 +282,10 @@ void run_in_pieces(Gpu& gpu, const Resident<T>& resident, const Work<Row>& work,
   if (work.checkpoints) total.for_each_job += resident.checkpoint_bytes();
 
   std::size_t budget = kDevicePieceBytes;
-  if (work.memory().is_host())
+  if (work.memory().is_host()) {
     budget = std::clamp(total.bytes(work.jobs(), work.rows()) / (2 * kLaneCount),
                         kSmallestOverlappedPiece, kHostPieceBytes);
+  }
   while (true) {
     const Piece size =
         largest_piece(total, work.jobs(), work.rows(), work.checkpoints.has_value(), budget);

@@ -34,8 +34,9 @@ class Planner {
   [[nodiscard]] Plan choose() const {
     Plan plan{.kernel = choose_kernel(), .form = form(), .slot_count = profile_.slot_count};
     if (tuning_.tile_bytes != 0) return shaped(plan, tuning_.tile_bytes);
-    if (plan.kernel != CudaKernel::shared_tile)
+    if (plan.kernel != CudaKernel::shared_tile) {
       return shaped(plan, tiles(kSmallestTile) > load_.jobs ? kConflictFreeTile : kSmallestTile);
+    }
 
     // Wider tiles spend fewer instructions on edge records, so they win unless threads are lost.
     Plan best = shaped(plan, kSmallestTile);

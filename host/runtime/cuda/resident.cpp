@@ -56,8 +56,9 @@ void Resident<T>::place(Upload& upload) {
     if (weights == nullptr || weights->empty()) place_binder(upload);
   }
   device_jobs_ = upload.place(jobs_);
-  for (SizeClass& size_class : classes_)
+  for (SizeClass& size_class : classes_) {
     size_class.device_members = upload.place(size_class.members);
+  }
 }
 
 template <typename T>
@@ -84,8 +85,9 @@ template <typename T>
 std::size_t Resident<T>::checkpoint_bytes() const {
   const Compiled& compiled = *members_[0].compiled;
   std::size_t values = weight_stride(compiled.program);
-  if (compiled.uniforms)
+  if (compiled.uniforms) {
     values += compiled.uniforms->parameters.size() + compiled.uniforms->program.outputs.size();
+  }
   return values * sizeof(T);
 }
 
@@ -100,9 +102,10 @@ void Resident<T>::queue_shared(const Program& program, const Batch<T>& batch,
       choose_plan(profile, {batch.job_count, batch.inputs.first.rows, sizeof(T)}, gpu_, tuning);
   if (plan.kernel != CudaKernel::wave) return queue_tiles(gpu_, plan, batch, stream);
   for (std::size_t index = 0; index < batch.job_count; ++index) {
-    if (active.empty() || active[index] != 0)
+    if (active.empty() || active[index] != 0) {
       queue_waves(gpu_, plan, program, batch.shared_job(index), batch.inputs[index],
                   batch.outputs[index], stream);
+    }
   }
 }
 

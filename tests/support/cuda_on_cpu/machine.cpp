@@ -188,8 +188,9 @@ Usage usage() {
               machine.streams.size() + machine.events.size() + machine.pools.size() +
                   machine.graphs.size()};
   for (int i = 0; i < kDevices; ++i) machine.wait_for_device(i);
-  for (const Device& device : machine.devices)
+  for (const Device& device : machine.devices) {
     usage.device_bytes += device.arena.allocations().bytes;
+  }
   return usage;
 }
 

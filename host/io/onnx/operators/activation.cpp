@@ -102,8 +102,9 @@ void clip(Call& call) {
 
 // NaN is never turned into a number, so these give NaN for it, and whatever reads them does too.
 void test(Call& call, const Function& function, bool (*element)(double)) {
-  if (!call.can_fold())
+  if (!call.can_fold()) {
     return call.set(0, {call.net().map(function, call.input(0)), Type::boolean});
+  }
   call.fold(Type::boolean, [=](std::span<const double> a) { return element(a[0]) ? 1 : 0; });
 }
 

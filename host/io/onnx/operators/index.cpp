@@ -58,8 +58,9 @@ Places block_places(Call& call, const Tensor& data) {
       const std::int64_t extent = data.shape()[batch_axes + i];
       start = start * extent + from_start(indices[tuple * depth + i], extent);
     }
-    for (std::int64_t i = 0; i < block_size; ++i)
+    for (std::int64_t i = 0; i < block_size; ++i) {
       places.positions.push_back(start * block_size + i);
+    }
   }
   return places;
 }

@@ -19,8 +19,9 @@ void gemm(Call& call) {
   const double beta = call.real("beta", 1);
   const Tensor bias =
       call.has(2) && beta != 0 ? net.multiply(call.input(2), net.constant(beta)) : net.constant(0);
-  if (alpha == 1 && bias.dependence() != Dependence::inputs)
+  if (alpha == 1 && bias.dependence() != Dependence::inputs) {
     return call.set(net.matmul(a, b, bias));
+  }
   call.set(net.multiply_add(net.matmul(a, b), net.constant(alpha), bias));
 }
 
