@@ -8,12 +8,14 @@
 
 namespace dagmill::cuda {
 
+inline constexpr unsigned kLineBytes = 128;
+
 template <typename T>
 struct Arguments {
   Batch<T> batch;
   T* scratch;
   std::size_t tile_values;  // The room of one tile in `scratch`.
-  std::size_t job_tiles;
+  std::uint32_t job_tiles;
   std::uint32_t slot_bytes;
   std::uint32_t weight_packs;  // For the staged form.
   int step;                    // For the wave kernel.
@@ -47,11 +49,12 @@ DAGMILL_OP void store_outputs(Team team, TileType tile, const Batch<T>& batch, s
 }
 
 // A narrow wave is a chain of dependent loads: group, then slots, then values. So one warp brings
-// the start of the next wave's records into L1 while this one runs.
-template <typename T, typename LaneType>
-DAGMILL_OP void prefetch_wave(const Job<T>& job, std::uint32_t wave, const LaneType& lane) {
+// the start of the next wave's records into L1 while this one runs. That pays only where the values
+// compete with them for the cache.
+template <typename T>
+DAGMILL_OP void prefetch_wave(const Job<T>& job, std::uint32_t wave) {
   constexpr unsigned kWarp = 32;
-  constexpr unsigned kLineBytes = 128;
+
   if (threadIdx.x + kWarp < blockDim.x || wave >= job.program.wave_count) return;
   const Wave from = load_constant<Wave>(job.program.waves + wave);
   const Wave to = load_constant<Wave>(job.program.waves + wave + 1);
@@ -60,22 +63,33 @@ DAGMILL_OP void prefetch_wave(const Job<T>& job, std::uint32_t wave, const LaneT
     if (index < end) prefetch(array + index);
   };
   fetch(job.program.groups, from.first_group, to.first_group);
-  fetch(lane.sources(job, Group{}), from.first_source, to.first_source);
-  if (LaneType::kForm != Form::staged) fetch(job.weights, from.first_weight, to.first_weight);
+  fetch(job.program.sources, from.first_source, to.first_source);
+  fetch(job.weights, from.first_weight, to.first_weight);
   fetch(job.program.targets, from.first_node, to.first_node);
   fetch(job.field(NodeField::bias), from.first_node, to.first_node);
 }
 
-template <typename T, typename CrewType>
-DAGMILL_OP void run_tile(const CrewType& crew, const Batch<T>& batch, const Job<T>& job,
-                         std::uint32_t index, std::size_t tile_index) {
+// θ is read in place and only once, so each wave would wait for device memory. A small one is
+// asked for whole, at the start.
+template <typename T>
+DAGMILL_OP void prefetch_theta(const T* theta, std::size_t count) {
+  constexpr std::size_t kMostBytes = 64 << 10;
+  if (count * sizeof(T) > kMostBytes) return;
+  for (unsigned i = threadIdx.x * (kLineBytes / sizeof(T)); i < count;
+       i += blockDim.x * (kLineBytes / sizeof(T)))
+    prefetch(theta + i);
+}
+
+template <Form kForm, typename T, bool kShared>
+DAGMILL_OP void run_tile(const Crew<kForm, T, kShared>& crew, const Batch<T>& batch,
+                         const Job<T>& job, std::uint32_t index, std::size_t tile_index) {
   const Team block{threadIdx.x, blockDim.x};
   load_inputs(block, crew.tile, batch, index, tile_index);
   std::uint32_t first = 0;
   for (std::uint32_t wave = 0; wave < job.program.wave_count; ++wave) {
     const std::uint32_t end = __ldg(&job.program.waves[wave + 1].first_group);
     __syncthreads();
-    prefetch_wave(job, wave + 1, crew.lane);
+    if constexpr (!kShared) prefetch_wave(job, wave + 1);
     crew.run_wave(job, first, end);
     first = end;
   }
@@ -108,18 +122,20 @@ __global__ void __launch_bounds__(max_block_threads(kForm))
       {threadIdx.x, blockDim.x}, {reinterpret_cast<unsigned char*>(values), arguments.slot_bytes},
       staged_weights);
 
-  for (std::size_t item = blockIdx.x; item < batch.job_count * arguments.job_tiles;
-       item += gridDim.x) {
-    if constexpr (kForm == Form::jobs) {
+  if constexpr (kForm == Form::jobs) {
+    for (std::size_t item = blockIdx.x; item < std::size_t{batch.job_count} * arguments.job_tiles;
+         item += gridDim.x) {
       const auto position = static_cast<std::uint32_t>(item / arguments.job_tiles);
       const std::uint32_t index =
           batch.selection != nullptr ? batch.selection[position] - batch.first_job : position;
       if (batch.active != nullptr && batch.active[index] == 0) continue;
       const Job<T> job = batch.jobs != nullptr ? batch.jobs[index] : batch.shared_job(index);
+      if (WEIGHT_PF) prefetch_theta(job.theta, batch.theta_stride);
       run_tile(crew, batch, job, index, item % arguments.job_tiles);
-    } else {
-      run_tile(crew, batch, batch.shared, 0, item);
     }
+  } else {
+    for (std::uint32_t tile = blockIdx.x; tile < arguments.job_tiles; tile += gridDim.x)
+      run_tile(crew, batch, batch.shared, 0, tile);
   }
 }
 
@@ -175,7 +191,7 @@ Arguments<T> make_arguments(const Plan& plan, const Batch<T>& batch, T* scratch,
   return {batch,
           scratch,
           plan.value_bytes() / sizeof(T),
-          (batch.inputs.first.rows + tile_rows - 1) / tile_rows,
+          static_cast<std::uint32_t>((batch.inputs.first.rows + tile_rows - 1) / tile_rows),
           static_cast<std::uint32_t>(plan.tile_bytes),
           static_cast<std::uint32_t>(plan.weight_bytes / kPackBytes),
           step};
@@ -215,7 +231,7 @@ cudaError_t Kernels<T>::run_wave(const Plan& plan, const Batch<T>& batch, int st
   const std::size_t threads = items * plan.tile_bytes / kPackBytes;
   const std::size_t blocks = std::clamp<std::size_t>(
       (threads + plan.block_threads - 1) / plan.block_threads, 1, kMostBlocks);
-  const dim3 grid(static_cast<unsigned>(blocks), static_cast<unsigned>(arguments.job_tiles));
+  const dim3 grid(static_cast<unsigned>(blocks), arguments.job_tiles);
   const KernelFunction<T> kernel = kernel_function<T>(plan.kernel, plan.form);
   if (queue.graph != nullptr) {
     return add_launch(kernel, grid, plan.block_threads, queue.graph, queue.last_node, arguments);

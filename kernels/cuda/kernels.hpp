@@ -32,6 +32,9 @@ constexpr int max_block_threads(Form form) { return form == Form::gather ? 1024 
 /// The shared tile kernel has so few slots that it reads them as 16-bit numbers.
 using ShortSlot = std::uint16_t;
 
+/// The most rows of one job in one launch.
+inline constexpr std::size_t kMostRows = std::size_t{1} << 31;
+
 /// Jobs and their rows. Job j takes `inputs[j]` to `outputs[j]`.
 template <typename T>
 struct Batch {

@@ -241,7 +241,7 @@ Piece largest_piece(const Footprint& footprint, std::size_t jobs, std::size_t ro
   std::size_t piece_rows =
       favour_rows ? rows_with(1) : std::max(rows_with(jobs), std::min(kRowMultiple, rows_with(1)));
   if (piece_rows < rows && piece_rows > kRowMultiple) piece_rows -= piece_rows % kRowMultiple;
-  piece_rows = std::clamp<std::size_t>(piece_rows, 1, rows);
+  piece_rows = std::clamp<std::size_t>(piece_rows, 1, std::min(rows, kMostRows));
   const std::size_t job_bytes = footprint.for_each_job + piece_rows * footprint.for_each_job_row;
   constexpr std::size_t kMostJobs = std::size_t{1} << 24;
   return {.jobs = std::clamp<std::size_t>(budget / std::max<std::size_t>(job_bytes, 1), 1,

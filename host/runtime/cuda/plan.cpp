@@ -34,9 +34,10 @@ class Planner {
   [[nodiscard]] Plan choose() const {
     Plan plan{.kernel = choose_kernel(), .form = form(), .slot_count = profile_.slot_count};
     if (tuning_.tile_bytes != 0) return shaped(plan, tuning_.tile_bytes);
-    if (plan.kernel != CudaKernel::shared_tile) {
+    if (plan.kernel == CudaKernel::cached_tile && prefers_wide_cached_tiles())
+      return shaped(plan, kLargestTile);
+    if (plan.kernel != CudaKernel::shared_tile)
       return shaped(plan, tiles(kSmallestTile) > load_.jobs ? kConflictFreeTile : kSmallestTile);
-    }
 
     // Wider tiles spend fewer instructions on edge records, so they win unless threads are lost.
     Plan best = shaped(plan, kSmallestTile);
@@ -78,25 +79,51 @@ class Planner {
     return launches * kLaunchSeconds + kCostOfL2 * rounds * one_tile < std::ceil(rounds) * one_tile;
   }
 
+  // A graph of narrow waves, or of groups among many single nodes, spends its time at barriers and
+  // on each node. If shared memory holds only one block, wide tiles hide that better, even from L2.
+  [[nodiscard]] bool prefers_wide_cached_tiles() const {
+    constexpr double kNarrowWave = 64;
+    const bool is_uneven = form() == Form::grouped ? 4 * profile_.groups > profile_.nodes
+                                                   : profile_.wave_groups() < kNarrowWave;
+    return is_uneven && !fits(2 * kConflictFreeTile) &&
+           tiles(kLargestTile) >= static_cast<std::size_t>(gpu_.multiprocessors);
+  }
+
   [[nodiscard]] CudaKernel choose_kernel() const {
     if (tuning_.cuda_kernel != CudaKernel::automatic) return tuning_.cuda_kernel;
     if (is_faster_by_waves()) return CudaKernel::wave;
-    return fits(tuning_.tile_bytes != 0 ? tuning_.tile_bytes : kConflictFreeTile)
-               ? CudaKernel::shared_tile
-               : CudaKernel::cached_tile;
+    if (prefers_wide_cached_tiles()) return CudaKernel::cached_tile;
+    // The smallest tile's bank conflicts matter for long gathers; neighbouring groups share
+    // sources.
+    constexpr double kLongGather = 24;
+    const bool avoids_conflicts =
+        form() == Form::gather && profile_.edges > kLongGather * profile_.nodes;
+    const int tile_bytes = tuning_.tile_bytes != 0 ? tuning_.tile_bytes
+                           : avoids_conflicts      ? kConflictFreeTile
+                                                   : kSmallestTile;
+    return fits(tile_bytes) ? CudaKernel::shared_tile : CudaKernel::cached_tile;
   }
 
-  // A block has threads for a whole wave, and stages its weights if that costs it no company.
+  // Enough for a whole wave, but no more than a block's share of the multiprocessor: several small
+  // blocks fill each other's barriers.
+  [[nodiscard]] int block_threads(const Plan& plan) const {
+    constexpr int kWaveKernelThreads = 256;
+    if (plan.kernel == CudaKernel::wave) return kWaveKernelThreads;
+    double blocks = 1;
+    if (plan.kernel == CudaKernel::shared_tile)
+      blocks = std::max(1.0, blocks_by_memory_and_rows(plan));
+    if (plan.kernel == CudaKernel::cached_tile && plan.form == Form::grouped &&
+        plan.tile_bytes == kLargestTile)
+      blocks = 2;
+    const double wanted = std::min(wave_threads(plan), max_block_threads(plan.form) / blocks);
+    return static_cast<int>(
+        std::bit_ceil(static_cast<unsigned>(std::max<double>(wanted, 2 * kWarp))));
+  }
+
+  // The weights are staged if that costs a block no company.
   [[nodiscard]] Plan shaped(Plan plan, int tile_bytes) const {
-    constexpr double kWaveKernelThreads = 128;
     plan.tile_bytes = tile_bytes;
-    plan.block_threads = tuning_.block_threads;
-    if (plan.block_threads == 0) {
-      const double wanted =
-          plan.kernel == CudaKernel::wave ? kWaveKernelThreads : wave_threads(plan);
-      plan.block_threads = static_cast<int>(std::bit_ceil(static_cast<unsigned>(
-          std::clamp<double>(wanted, 2 * kWarp, max_block_threads(plan.form)))));
-    }
+    plan.block_threads = tuning_.block_threads != 0 ? tuning_.block_threads : block_threads(plan);
     if (plan.kernel != CudaKernel::shared_tile || plan.form != Form::grouped) return plan;
     Plan staged = plan;
     staged.form = Form::staged;
@@ -112,16 +139,20 @@ class Planner {
     return profile_.wave_groups() * plan.tile_bytes / kPackBytes;
   }
 
-  // The threads of a multiprocessor that have work in a typical wave of the shared tile kernel.
-  [[nodiscard]] double busy_threads(const Plan& plan) const {
+  // How many blocks of the shared tile kernel a multiprocessor has room for, and tiles for.
+  [[nodiscard]] double blocks_by_memory_and_rows(const Plan& plan) const {
     constexpr std::size_t kReservedBytes = 1024;  // Of shared memory, for each block.
-    constexpr double kShareAfterConflicts = 0.75;
     const std::size_t by_memory =
         (gpu_.block_shared_bytes + kReservedBytes) / (plan.shared_bytes() + kReservedBytes);
-    const std::size_t by_registers = max_block_threads(plan.form) / plan.block_threads;
-    const double blocks =
-        std::min(static_cast<double>(std::min(by_memory, by_registers)),
-                 static_cast<double>(tiles(plan.tile_bytes)) / gpu_.multiprocessors);
+    return std::min(static_cast<double>(by_memory),
+                    static_cast<double>(tiles(plan.tile_bytes)) / gpu_.multiprocessors);
+  }
+
+  // The threads of a multiprocessor that have work in a typical wave of that kernel.
+  [[nodiscard]] double busy_threads(const Plan& plan) const {
+    constexpr double kShareAfterConflicts = 0.75;
+    const int by_registers = max_block_threads(plan.form) / plan.block_threads;
+    const double blocks = std::min<double>(blocks_by_memory_and_rows(plan), by_registers);
     return blocks * std::min<double>(wave_threads(plan), plan.block_threads) *
            (plan.tile_bytes < kConflictFreeTile ? kShareAfterConflicts : 1);
   }
@@ -140,6 +171,7 @@ void Profile::add(const Program& program) {
   ++programs;
   edges += static_cast<double>(program.edge_count);
   grouped_edges += static_cast<double>(program.grouped_edge_count);
+  nodes += program.node_count;
   groups += static_cast<double>(program.groups.size());
   for (std::size_t wave = 1; wave < program.waves.size(); ++wave) {
     const double wave_size = program.waves[wave].first_group - program.waves[wave - 1].first_group;

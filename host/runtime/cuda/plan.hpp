@@ -18,6 +18,7 @@ struct Profile {
   double programs = 0;
   double edges = 0;
   double grouped_edges = 0;
+  double nodes = 0;
   double groups = 0;
   double squared_wave_groups = 0;
   double waves = 0;
