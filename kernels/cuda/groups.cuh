@@ -46,7 +46,7 @@ struct Lane {
 /// The slots of consecutive edges, kept as the words that one load brings.
 template <typename Slot>
 struct EdgeSlots {
-  static constexpr int kInWord = sizeof(std::uint32_t) / sizeof(Slot);
+  static constexpr int kInWord = std::is_same_v<Slot, ShortSlot> ? 2 : 1;
 
   DAGMILL_OP std::uint32_t operator[](int edge) const {
     const std::uint32_t word = words[edge / kInWord];

@@ -75,8 +75,8 @@ struct Backend {
   std::optional<Precision> row_type;
 };
 
-void PrintTo(const Backend& backend,
-             std::ostream* stream);  // NOLINT(readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming): GoogleTest looks for this name.
+void PrintTo(const Backend& backend, std::ostream* stream);
 
 void add_both_precisions(std::vector<Backend>& backends, const std::string& name, Options options,
                          bool rows_on_device = false);

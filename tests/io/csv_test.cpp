@@ -33,8 +33,7 @@ TEST_F(Csv, EveryEverydayFormGivesTheSameRows) {
            "1.5,-2\n3,0.25\n",
            "1.5,-2\r\n3,0.25",
            "1.5,-2\r3,0.25\r",
-           "\xEF\xBB\xBF"
-           "1.5,-2\n3,0.25\n",
+           "\uFEFF1.5,-2\n3,0.25\n",
            "\xEF\xBB\xBFspeed,mass\n-2,1.5\n0.25,3\n",
            " 1.5 , -2 \n+3, 2.5E-1\n",
            "1,5;-2\n3;0,25\n",

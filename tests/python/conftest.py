@@ -1,5 +1,6 @@
 """What the tests of the Python package share. The command's tests run without the package."""
 
+import signal
 import subprocess
 import sys
 import textwrap
@@ -9,6 +10,9 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+
+# A shell starts background jobs with Ctrl-C ignored, and the tests that send it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
