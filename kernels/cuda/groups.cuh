@@ -4,9 +4,6 @@
 
 #include "kernels/cuda/tile.cuh"
 
-#ifndef WEIGHT_PF
-#define WEIGHT_PF 1
-#endif
 namespace dagmill::cuda {
 
 /// One thread's rows of a tile: a pack of each slot. The few consecutive threads that cover a slot
@@ -101,17 +98,6 @@ DAGMILL_OP void sum_nodes(const Job<T>& job, const Task<T>& task, std::uint32_t 
     for (T& sum : sums[n]) sum = bias;
   }
 
-  // A group's weights stream from L2. Four threads ask for a whole line, two rounds ahead of its
-  // use.
-  const auto prefetch_weights = [&](int rounds_ahead) {
-    constexpr int kSectorValues = 32 / sizeof(T);
-    if constexpr (kPacked && !kStaged && kNodes >= 4 && WEIGHT_PF) {
-      prefetch(weights + rounds_ahead * kEdges * kNodes + threadIdx.x % 4 * kSectorValues);
-    }
-  };
-  prefetch_weights(0);
-  prefetch_weights(1);
-
   // `count` is a constant in the main loop, and the tests on it fold away.
   const auto add_edges = [&](int count) {
     if constexpr (!kPacked) {
@@ -147,7 +133,6 @@ DAGMILL_OP void sum_nodes(const Job<T>& job, const Task<T>& task, std::uint32_t 
   int left = task.group.fan_in;
 #pragma unroll(kWeightsAhead && sizeof(T) == 4 ? 2 : 1)
   for (; left >= kEdges; left -= kEdges) {
-    prefetch_weights(2);
     sources += kEdges;
     const Slots next_slots = load_constant<Slots>(sources);
     Weights next_factors;

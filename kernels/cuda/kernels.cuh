@@ -8,8 +8,6 @@
 
 namespace dagmill::cuda {
 
-inline constexpr unsigned kLineBytes = 128;
-
 template <typename T>
 struct Arguments {
   Batch<T> batch;
@@ -54,6 +52,7 @@ DAGMILL_OP void store_outputs(Team team, TileType tile, const Batch<T>& batch, s
 template <typename T>
 DAGMILL_OP void prefetch_wave(const Job<T>& job, std::uint32_t wave) {
   constexpr unsigned kWarp = 32;
+  constexpr unsigned kLineBytes = 128;
 
   if (threadIdx.x + kWarp < blockDim.x || wave >= job.program.wave_count) return;
   const Wave from = load_constant<Wave>(job.program.waves + wave);
@@ -67,17 +66,6 @@ DAGMILL_OP void prefetch_wave(const Job<T>& job, std::uint32_t wave) {
   fetch(job.weights, from.first_weight, to.first_weight);
   fetch(job.program.targets, from.first_node, to.first_node);
   fetch(job.field(NodeField::bias), from.first_node, to.first_node);
-}
-
-// θ is read in place and only once, so each wave would wait for device memory. A small one is
-// asked for whole, at the start.
-template <typename T>
-DAGMILL_OP void prefetch_theta(const T* theta, std::size_t count) {
-  constexpr std::size_t kMostBytes = 64 << 10;
-  if (count * sizeof(T) > kMostBytes) return;
-  for (unsigned i = threadIdx.x * (kLineBytes / sizeof(T)); i < count;
-       i += blockDim.x * (kLineBytes / sizeof(T)))
-    prefetch(theta + i);
 }
 
 template <Form kForm, typename T, bool kShared>
@@ -130,7 +118,6 @@ __global__ void __launch_bounds__(max_block_threads(kForm))
           batch.selection != nullptr ? batch.selection[position] - batch.first_job : position;
       if (batch.active != nullptr && batch.active[index] == 0) continue;
       const Job<T> job = batch.jobs != nullptr ? batch.jobs[index] : batch.shared_job(index);
-      if (WEIGHT_PF) prefetch_theta(job.theta, batch.theta_stride);
       run_tile(crew, batch, job, index, item % arguments.job_tiles);
     }
   } else {

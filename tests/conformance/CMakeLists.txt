@@ -62,7 +62,12 @@ add_dependencies(sanitized_tests simulated_tests)
 
 # Under a sanitizer, this one binary checks the CPU back end too.
 if(DAGMILL_SANITIZE)
-  add_test(NAME conformance_cpu COMMAND simulated_tests --gtest_filter=-*cuda*:Simulated*)
+  # A CPU kernel runs on one thread, so TSan need not see each in turn.
+  set(others *cuda*:Simulated*)
+  if(DAGMILL_SANITIZE MATCHES thread)
+    string(APPEND others :EveryKernel*)
+  endif()
+  add_test(NAME conformance_cpu COMMAND simulated_tests --gtest_filter=-${others})
   set_tests_properties(conformance_cpu PROPERTIES LABELS sanitized)
   set(seeds 0)
 else()
