@@ -27,8 +27,8 @@ add_library(mkl_any_vendor MODULE native/mkl_any_vendor.cpp)
 add_custom_target(benchmarks DEPENDS dagmill_suite dagmill_sweep dagmill_export mkl_any_vendor)
 
 if(DAGMILL_TESTS)
-  add_test(NAME bench_workloads COMMAND dagmill_sweep --device cpu --rule-only --repeats 0
+  add_test(NAME bench_workloads COMMAND dagmill_sweep --device cpu
     radix:width=64,rows=70 scattered:width=64,rows=70 dense:density=0.2,rows=70 tiny:rows=70
     conv:side=16,rows=70 encoder:tokens=3,rows=70 population:members=3 checkpoints:members=3
-    challenge:layers=3,rows=70)
+    circuit:width=64,rows=70 chain:layers=2,rows=70 small:rows=70 challenge:layers=3,rows=70)
 endif()

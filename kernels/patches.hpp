@@ -4,8 +4,10 @@
 //
 // Products are taken a patch at a time, so that one transposing reduction adds up the lanes of
 // sixteen accumulators. A patch is four strips, and a strip is one delta times four sources. In a
-// dense patch all strips have the same sources.
+// dense patch all strips have the same sources. A GPU has the registers for a square of four dense
+// patches, whose 64 products need half as many loads each.
 
+#include <cstddef>
 #include <cstdint>
 
 namespace dagmill {
@@ -13,6 +15,7 @@ namespace dagmill {
 inline constexpr std::uint32_t kPatchStrips = 4;
 inline constexpr std::uint32_t kStripSources = 4;
 inline constexpr std::uint32_t kPatchSums = kPatchStrips * kStripSources;
+inline constexpr std::size_t kSquareSide = 2;
 
 /// The slots that one use of a patch reads: the deltas, and then the sources.
 template <bool kDense>
@@ -26,6 +29,9 @@ struct PatchView {
   const std::uint32_t* operands;
   std::uint32_t count;
   std::uint32_t dense_count;  ///< They come first.
+  /// Of those, the first form squares, four at a time: patch 2 i + j of a square has the deltas of
+  /// its patch 2 i and the sources of its patch j, in each use.
+  std::uint32_t square_count;
 };
 
 }  // namespace dagmill

@@ -98,7 +98,8 @@ struct alignas(16) Wave {
   std::uint32_t first_weight;
 };
 
-/// The structure of a compiled network, in host or in device memory.
+/// The structure of a compiled network, in host or in device memory. On a GPU, all that the kernels
+/// with values in shared memory read lies together, from `kinds` to `outputs`.
 struct ProgramView {
   const Kind* kinds;
   const Group* groups;
@@ -107,11 +108,13 @@ struct ProgramView {
   const std::uint32_t* sources;        ///< The slot of each source of each group.
   const std::uint16_t* short_sources;  ///< The same, on a GPU whose shared memory holds the slots.
   const std::uint32_t* targets;        ///< The slot of each node.
+  const std::uint32_t* group_of;       ///< By node, on a GPU that may take nodes one at a time.
   const std::uint32_t* outputs;        ///< The slot of each output, after the last wave.
   std::uint32_t kind_count;
   std::uint32_t run_count;
   std::uint32_t wave_count;
   std::uint32_t node_count;
+  std::uint32_t weight_count;
   std::uint32_t slot_count;
   std::uint32_t input_count;
   std::uint32_t output_count;

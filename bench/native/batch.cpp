@@ -10,13 +10,13 @@
 
 namespace dagmill::bench {
 
-Expectation expect(const Workload& workload) {
+Expectation expect(const Workload& workload, Math math) {
   constexpr std::size_t kSteps = 12;
   const auto rows = workload.pattern.view().slice(0, workload.checked_rows());
   Expectation expectation;
   for (std::size_t step = 0; step <= kSteps; ++step) {
     const std::size_t member = (workload.members.size() - 1) * step / kSteps;
-    expectation.try_emplace(member, workload.members[member], rows);
+    expectation.try_emplace(member, workload.members[member], rows, default_tolerance(Precision::float32, math));
   }
   return expectation;
 }
@@ -64,7 +64,7 @@ void Batch::poison(const Expectation& expectation) const {
   }
 }
 
-void Batch::check(const Expectation& expectation) const {
+void Batch::check(const Expectation& expectation, const std::string& kernel) const {
   Matrix<float> got(checked_rows_, outputs_.first.columns);
   std::size_t judged = 0;
   for (const auto& [member, verifier] : expectation) {
@@ -72,9 +72,9 @@ void Batch::check(const Expectation& expectation) const {
       copy(outputs_[member].slice(start, checked_rows_), got);
       const Agreement agreement = verifier.check(got);
       judged += checked_rows_ - agreement.ill_conditioned_rows;
-      if (agreement.passed()) continue;
+      if (agreement.failed_rows == 0) continue;
       const Agreement::Worst& worst = agreement.worst;
-      throw Error(fmt::format("wrong result: member {}, row {}, output {} is {}, not {}", member,
+      throw Error(fmt::format("wrong result from {}: member {}, row {}, output {} is {}, not {}", kernel, member,
                               start + worst.row, worst.output, worst.got, worst.want));
     }
   }

@@ -12,7 +12,7 @@ namespace dagmill::bench {
 /// The reference's outputs for the first rows of a workload's pattern, by member. Of many members,
 /// some stand for all.
 using Expectation = std::map<std::size_t, Verifier<float>>;
-Expectation expect(const Workload& workload);
+Expectation expect(const Workload& workload, Math math);
 
 /// The arrays of one call, on the host or on the GPU.
 class Batch {
@@ -27,8 +27,8 @@ class Batch {
 
   /// Fills the outputs that `check` reads with NaN, so that a stale result cannot pass.
   void poison(const Expectation& expectation) const;
-  /// Judges rows at the start, the middle and the end. Throws Error if they are wrong.
-  void check(const Expectation& expectation) const;
+  /// Judges rows at the start, the middle and the end. Throws Error, naming the kernel, if they are wrong.
+  void check(const Expectation& expectation, const std::string& kernel) const;
 
  private:
   MatrixView<float> allocate(std::size_t rows, std::size_t columns);

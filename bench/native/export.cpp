@@ -39,13 +39,14 @@ bool is_plain(const Architecture& architecture) {
          });
 }
 
-// Compressed rows without the zero weights. Vertices count the inputs, and then the nodes.
+// Vertices count the inputs, and then the nodes.
+std::int32_t vertex(const Architecture& architecture, Ref ref) {
+  return static_cast<std::int32_t>(ref.index() + (ref.kind() == Ref::Kind::value ? architecture.input_count() : 0));
+}
+
+// Compressed rows without the zero weights.
 void write_graph(const Model& model, const Path& folder) {
   const Architecture& architecture = model.architecture();
-  const auto vertex = [&](Ref ref) {
-    return static_cast<std::int32_t>(ref.index() +
-                                     (ref.kind() == Ref::Kind::value ? model.input_count() : 0));
-  };
   std::vector<std::int32_t> offsets = {0};
   std::vector<std::int32_t> sources;
   std::vector<float> weights;
@@ -55,7 +56,7 @@ void write_graph(const Model& model, const Path& folder) {
     for (std::size_t i = 0; i < node.sources.size; ++i) {
       const double weight = fixed_value(model, architecture.refs(node.weights)[i]).value();
       if (weight == 0) continue;
-      sources.push_back(vertex(architecture.refs(node.sources)[i]));
+      sources.push_back(vertex(architecture, architecture.refs(node.sources)[i]));
       weights.push_back(static_cast<float>(weight));
     }
     offsets.push_back(static_cast<std::int32_t>(sources.size()));
@@ -63,7 +64,7 @@ void write_graph(const Model& model, const Path& folder) {
     functions.push_back(static_cast<std::int32_t>(node.function));
   }
   std::vector<std::int32_t> outputs;
-  for (const Ref output : architecture.outputs()) outputs.push_back(vertex(output));
+  for (const Ref output : architecture.outputs()) outputs.push_back(vertex(architecture, output));
   std::string activations;
   for (const Function& function : architecture.data().functions) {
     activations += function.expressions().front().text() + "\n";
@@ -75,6 +76,16 @@ void write_graph(const Model& model, const Path& folder) {
   write_array(folder / "functions.int32", functions);
   write_array(folder / "outputs.int32", outputs);
   write_bytes(folder / "activations.txt", activations);
+}
+
+// For each node: whether it takes a logsumexp, and its two sources as vertices.
+void write_circuit(const Architecture& architecture, const Path& folder) {
+  std::vector<std::int32_t> gates;
+  for (const Node& node : architecture.nodes()) {
+    gates.push_back(architecture.function(node).reduce() == Reduce::logsumexp ? 1 : 0);
+    for (const Ref source : architecture.refs(node.sources)) gates.push_back(vertex(architecture, source));
+  }
+  write_array(folder / "gates.int32", gates);
 }
 
 // As neat-python exports it.
@@ -117,6 +128,8 @@ void write_networks(const Workload& workload, const Path& folder) {
       thetas.insert(thetas.end(), member.theta().begin(), member.theta().end());
     }
     write_array(folder / "checkpoints.float32", thetas);
+  } else if (workload.spec.starts_with("circuit")) {
+    write_circuit(model.architecture(), folder);
   } else if (is_plain(model.architecture())) {
     write_graph(model, folder);
   }

@@ -23,15 +23,16 @@ GradientTrial::GradientTrial(const Workload& workload, Options options, Memory m
       parameters_(workload.members[0].theta().size()),
       gradient_(memory.is_host() ? std::make_shared<float[]>(parameters_)
                                  : gpu::allocate(parameters_)) {
+  options.tuning.racing = Racing::off;
   Trial(workload, std::move(options)).run(batch_);
   check(workload);
 }
 
-void GradientTrial::run(std::size_t rows) const {
+void GradientTrial::run(std::size_t rows, Choice* choice) const {
   backpropagator_.gradient(batch_.inputs().first.slice(0, rows),
                            batch_.outputs().first.slice(0, rows),
                            std::span(gradient_.get(), parameters_), {},
-                           {.stream = batch_.memory().is_host() ? nullptr : gpu::stream()});
+                           {.stream = batch_.memory().is_host() ? nullptr : gpu::stream(), .choice = choice});
 }
 
 // Along the gradient, the objective rises at the rate of its length.

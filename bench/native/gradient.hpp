@@ -11,11 +11,11 @@ class GradientTrial {
   /// Throws Error unless the first rows' gradient agrees with central differences of the reference.
   GradientTrial(const Workload& workload, Options options, Memory memory);
 
-  void run() const { run(rows()); }
+  /// For the first so many rows.
+  void run(std::size_t rows, Choice* choice = nullptr) const;
   [[nodiscard]] std::size_t rows() const { return batch_.rows(); }
 
  private:
-  void run(std::size_t rows) const;
   void check(const Workload& workload) const;
 
   Batch batch_;  // Its outputs serve as their own gradients, which are those of half their squares.

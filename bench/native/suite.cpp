@@ -73,10 +73,14 @@ std::vector<Variant> variants() {
   }
   if (cuda_devices().empty()) return all;
   all.push_back({"cuda", {.device = Device::cuda()}, Memory::cuda()});
-  all.push_back({"cuda_host_rows", {.device = Device::cuda()}});
-  all.push_back({"cuda_float64",
-                 {.device = Device::cuda(), .precision = Precision::float64},
-                 Memory::cuda()});
+  // The rest end where the defaults would, but warm up in less time.
+  const Tuning eager{.racing = Racing::eager};
+  all.push_back({"cuda_eager", {.device = Device::cuda(), .tuning = eager}, Memory::cuda()});
+  all.push_back({"cuda_host_rows", {.device = Device::cuda(), .tuning = eager}});
+  all.push_back({"cuda_float64", {Device::cuda(), Precision::float64, 0, eager}, Memory::cuda()});
+  for (const Math math : {Math::bf16x3, Math::fp16}) {
+    all.push_back({"cuda_" + std::string(to_string(math)), {Device::cuda(), {}, 0, eager, math}, Memory::cuda()});
+  }
   return all;
 }
 
@@ -109,16 +113,18 @@ class Suite {
       }
     }
     for (const Variant& variant : variants()) {
-      if ((variant.name != "cpu" && variant.name != "cuda") || spec.starts_with("population") ||
+      if ((variant.name != "cpu" && variant.name != "cuda_eager") || spec.starts_with("population") ||
           spec.starts_with("checkpoints")) {
         continue;
       }
-      add(spec + "/gradient_" + variant.name, [=, this](State& state) {
+      add(spec + "/gradient_" + variant.name.substr(0, variant.name.find('_')), [=, this](State& state) {
         const Workload& workload = workload_for(spec);
         const GradientTrial& trial = gradient_.get(spec + variant.name, [&] {
-          return GradientTrial(workload, variant.options, variant.memory);
+          GradientTrial warm(workload, variant.options, variant.memory);
+          for (Choice choice{.settled = false}; !choice.settled;) warm.run(warm.rows(), &choice);
+          return warm;
         });
-        while (state.KeepRunning()) trial.run();
+        while (state.KeepRunning()) trial.run(trial.rows());
         state.counters["rows"] = static_cast<double>(trial.rows());
         report_rate(state, "edges", workload.edges * static_cast<double>(trial.rows()));
       });
@@ -186,8 +192,8 @@ class Suite {
     return workload_.get(spec, [&] { return make_workload(spec); });
   }
 
-  const Expectation& expectation_for(const std::string& spec) {
-    return expectation_.get(spec, [&] { return expect(workload_for(spec)); });
+  const Expectation& expectation_for(const std::string& spec, Math math) {
+    return expectation_.get(spec + std::string(to_string(math)), [&] { return expect(workload_for(spec), math); });
   }
 
   // `rows` is 0 for the large batch.
@@ -198,7 +204,8 @@ class Suite {
     const Trial& trial = trial_.get(key, [&] { return Trial(workload, variant.options); });
     const Batch& batch = batch_.get(key + "/" + std::to_string(rows), [&] {
       Batch checked(workload, rows, variant.memory);
-      trial.run_checked(checked, expectation_for(spec));
+      const Expectation& expectation = expectation_for(spec, variant.options.math);
+      warm_up_seconds_ = seconds_of([&] { kernel_ = trial.warm_up(checked, expectation); });
       return checked;
     });
 
@@ -207,6 +214,8 @@ class Suite {
     const auto allocated = static_cast<double>(allocations - allocations_before);
     state.counters["allocations"] = {allocated, benchmark::Counter::kAvgIterations};
     state.counters["rows"] = static_cast<double>(rows);
+    state.counters["warm_up"] = warm_up_seconds_;
+    state.SetLabel(kernel_);
     report_rate(state, "edges", workload.edges * static_cast<double>(rows));
     report_rate(state, "evaluated", trial.edges_evaluated() * static_cast<double>(rows));
   }
@@ -231,6 +240,8 @@ class Suite {
   Latest<Expectation> expectation_;
   Latest<Trial> trial_;
   Latest<Batch> batch_;
+  std::string kernel_;  // Like the next, of that batch.
+  double warm_up_seconds_ = 0;
   Latest<GradientTrial> gradient_;
   bool passed_ = true;
 };

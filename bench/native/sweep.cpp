@@ -1,4 +1,4 @@
-// Times every CUDA kernel, tile and block size, to show how far the built-in rule is from the best.
+// Checks and times every way that a race tries, to show how far the first guess is from the best.
 
 #include <fmt/format.h>
 
@@ -7,9 +7,9 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 #include <fstream>
-#include <future>
 #include <iostream>
 
+#include "bench/native/gradient.hpp"
 #include "bench/native/trial.hpp"
 #include "dagmill/errors.hpp"
 
@@ -18,142 +18,76 @@ namespace {
 
 struct Settings {
   std::vector<std::string> specs = standard_specs();
-  std::string device = "cuda";
-  std::vector<std::string> kernels = {"shared_tile", "cached_tile", "wave"};
-  std::vector<int> tile_bytes = {64, 128, 256, 512};
-  std::vector<int> block_threads = {128, 256, 512, 1024};
-  int group_width = Tuning().group_width;
-  bool rule_only = false;
-  bool no_rule = false;
-  int repeats = 5;
+  Options options{.device = Device::cuda(), .tuning = {.racing = Racing::eager}};
+  bool gradient = false;
   std::size_t top = 3;
   std::string json;
 };
 
-struct Result {
-  Tuning tuning;
-  double rate = 0;  // Edges a second, or 0 if the tuning does not apply or has failed.
-  std::string description;
-  bool failed = false;
+struct Way {
+  std::string kernel;
+  double seconds;  // Its best.
 };
 
-bool is_rule(const Tuning& tuning) {
-  return tuning.cuda_kernel == CudaKernel::automatic && tuning.tile_bytes == 0 &&
-         tuning.block_threads == 0;
-}
-
-std::string label(const Tuning& tuning) {
-  if (is_rule(tuning)) return "rule";
-  return fmt::format("{}/{}/{}", to_string(tuning.cuda_kernel), tuning.tile_bytes,
-                     tuning.block_threads);
-}
-
-CudaKernel find_kernel(const std::string& name) {
-  for (const CudaKernel kernel : {CudaKernel::automatic, CudaKernel::shared_tile,
-                                  CudaKernel::cached_tile, CudaKernel::wave}) {
-    if (to_string(kernel) == name) return kernel;
-  }
-  throw InputError("there is no kernel called '" + name + "'");
-}
-
-std::vector<Tuning> tunings(const Settings& settings) {
-  Tuning tuning{.group_width = settings.group_width};
-  std::vector<Tuning> all;
-  if (!settings.no_rule) all.push_back(tuning);
-  if (settings.rule_only) return all;
-  for (const std::string& kernel : settings.kernels) {
-    tuning.cuda_kernel = find_kernel(kernel);
-    for (const int bytes : settings.tile_bytes) {
-      tuning.tile_bytes = bytes;
-      for (const int threads : settings.block_threads) {
-        tuning.block_threads = threads;
-        all.push_back(tuning);
-      }
+// Makes calls until they have settled. The first guess comes first.
+template <typename TimeCall>
+std::vector<Way> collect_ways(TimeCall time_call) {
+  std::vector<Way> ways;
+  Choice choice;
+  do {
+    const double seconds = time_call(choice, ways);
+    const auto known = std::ranges::find(ways, choice.kernel, &Way::kernel);
+    if (known == ways.end()) {
+      ways.push_back({choice.kernel, seconds});
+    } else {
+      known->seconds = std::min(known->seconds, seconds);
     }
-  }
-  return all;
+  } while (!choice.settled);
+  return ways;
 }
 
-class Sweep {
- public:
-  Sweep(const Settings& settings, const std::string& spec)
-      : settings_(settings),
-        device_(Device::parse(settings.device)),
-        memory_(device_.kind == Device::Kind::cuda ? Memory::cuda() : Memory::host()),
-        workload_(make_workload(spec)),
-        expectation_(expect(workload_)),
-        batch_(workload_, workload_.large_batch(!memory_.is_host()), memory_) {}
+// Each way runs at least twice in a row, so checking the call after a new one checks them all.
+std::vector<Way> sweep(const Settings& settings, const Workload& workload, std::size_t rows, Memory memory) {
+  if (settings.gradient) {
+    const GradientTrial trial(workload, settings.options, memory);
+    return collect_ways([&](Choice& choice, const std::vector<Way>& /*ways*/) {
+      return seconds_of([&] { trial.run(trial.rows(), &choice); });
+    });
+  }
+  const Expectation expectation = expect(workload, settings.options.math);
+  const Batch batch(workload, rows, memory);
+  const Trial trial(workload, settings.options);
+  std::optional<std::size_t> checked;
+  return collect_ways([&](Choice& choice, const std::vector<Way>& ways) {
+    const bool is_checked = std::exchange(checked, ways.size()) != ways.size();
+    if (is_checked) batch.poison(expectation);
+    const double seconds = seconds_of([&] { trial.run(batch, &choice); });
+    if (is_checked) batch.check(expectation, choice.kernel);
+    return seconds;
+  });
+}
 
-  // Compiles a tuning on each core, and times them once all are quiet again.
-  std::vector<Result> run() {
-    const std::vector<Tuning> all = tunings(settings_);
-    std::vector<Result> results;
-    while (results.size() < all.size()) {
-      std::vector<std::future<Trial>> trials;
-      for (std::size_t i = results.size();
-           i < all.size() && std::ssize(trials) < available_threads(); ++i) {
-        trials.push_back(std::async(std::launch::async, [&, i] {
-          return Trial(workload_, {.device = device_, .tuning = all[i]});
-        }));
-      }
-      for (const std::future<Trial>& trial : trials) trial.wait();
-      for (std::future<Trial>& trial : trials) {
-        results.push_back(measure(trial, all[results.size()]));
-      }
-    }
-    return results;
+void report(const Settings& settings, const std::string& spec, std::ostream& json) {
+  const Workload workload = make_workload(spec);
+  const bool on_gpu = settings.options.device.kind == Device::Kind::cuda;
+  const std::size_t rows = workload.large_batch(on_gpu);
+  std::vector<Way> ways = sweep(settings, workload, rows, on_gpu ? Memory::cuda() : Memory::host());
+  const auto rate = [&](const Way& way) { return workload.edges * static_cast<double>(rows) / way.seconds; };
+  for (const Way& way : ways) {
+    json << fmt::format(R"({{"spec": {:?}, "kernel": {:?}, "rate": {}, "seconds": {}}})", spec,
+                        way.kernel, rate(way), way.seconds)
+         << '\n';
   }
 
-  [[nodiscard]] std::size_t rows() const { return batch_.rows(); }
-
- private:
-  Result measure(std::future<Trial>& compiled, const Tuning& tuning) {
-    try {
-      const Trial trial = compiled.get();
-      std::vector<double> times = {trial.run_checked(batch_, expectation_)};
-      // The first run also pays for set-up. What is far behind even so is not run again.
-      if (settings_.repeats > 0 && times.front() < 4 * fastest_ + 0.1) {
-        times = {trial.seconds(batch_)};
-        while (std::ssize(times) < settings_.repeats && times.front() < 1.5 * fastest_) {
-          times.push_back(trial.seconds(batch_));
-        }
-      }
-      std::ranges::sort(times);
-      const double median = times[times.size() / 2];
-      fastest_ = std::min(fastest_, median);
-      return {tuning, workload_.edges * static_cast<double>(rows()) / median,
-              trial.describe(rows())};
-    } catch (const InputError& error) {
-      return {tuning, 0, error.what(), is_rule(tuning)};
-    } catch (const Error& error) {
-      return {tuning, 0, error.what(), true};
-    }
+  const std::string guess = ways.front().kernel;
+  std::ranges::sort(ways, {}, &Way::seconds);
+  fmt::print("{}, {} rows, {} ways\n", spec, rows, ways.size());
+  for (std::size_t place = 0; place < ways.size(); ++place) {
+    const Way& way = ways[place];
+    if (place >= settings.top && way.kernel != guess) continue;
+    fmt::print("  {} {:7.3f} T {:9.1f} µs  {}\n", way.kernel == guess ? "guess" : "     ",
+               rate(way) / 1e12, way.seconds * 1e6, way.kernel);
   }
-
-  const Settings& settings_;
-  Device device_;
-  Memory memory_;
-  Workload workload_;
-  Expectation expectation_;
-  Batch batch_;
-  double fastest_ = 1e9;
-};
-
-// The rule, the best few, and the best of each kernel; then the first failures.
-void print(std::vector<Result> results, std::size_t top) {
-  std::ranges::stable_sort(results, std::greater(), &Result::rate);
-  std::vector<CudaKernel> seen;
-  std::size_t failures = 0;
-  for (std::size_t place = 0; place < results.size(); ++place) {
-    const auto& [tuning, rate, description, failed] = results[place];
-    if (failed && failures++ < 3) fmt::print("  {:<21} FAILED {}\n", label(tuning), description);
-    const bool leads_kernel = std::ranges::count(seen, tuning.cuda_kernel) == 0;
-    if (rate == 0 || (place >= top && !leads_kernel)) continue;
-    seen.push_back(tuning.cuda_kernel);
-    fmt::print("  {:<21}{:7.3f} T{:4.0f}%  {}\n", label(tuning), rate / 1e12,
-               100 * rate / results.front().rate, place == 0 || is_rule(tuning) ? description : "");
-  }
-  if (failures > 3) fmt::print("  and {} more FAILED\n", failures - 3);
 }
 
 bool sweep_all(const Settings& settings) {
@@ -162,23 +96,13 @@ bool sweep_all(const Settings& settings) {
   bool passed = true;
   for (const std::string& spec : settings.specs) {
     try {
-      Sweep sweep(settings, spec);
-      const std::vector<Result> results = sweep.run();
-      fmt::print("{}, {} rows\n", spec, sweep.rows());
-      print(results, settings.top);
-      for (const Result& result : results) {
-        passed = passed && !result.failed;
-        json << fmt::format(
-                    R"({{"spec": {:?}, "tuning": {:?}, "rate": {}, "failed": {}, "note": {:?}}})",
-                    spec, label(result.tuning), result.rate, result.failed, result.description)
-             << '\n';
-      }
+      report(settings, spec, json);
     } catch (const Error& error) {
       fmt::print("{} FAILED {}\n", spec, error.what());
       passed = false;
     }
     json.flush();
-    std::cout.flush();
+    std::fflush(stdout);
   }
   return passed;
 }
@@ -186,23 +110,27 @@ bool sweep_all(const Settings& settings) {
 }  // namespace
 }  // namespace dagmill::bench
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   dagmill::bench::Settings settings;
-  CLI::App app("Checks and times each kernel/tile bytes/block threads, with rows on the device.");
+  dagmill::Options& options = settings.options;
+  CLI::App app("Checks and times each way that a race tries, with rows on the device.");
   app.add_option("workloads", settings.specs, "Such as radix or tiny:rows=4096; by default, all");
-  const auto add_list = [&](const char* name, auto& list, const char* help) {
-    app.add_option(name, list, help)->delimiter(',')->allow_extra_args(false);
+  const auto add_name = [&](const char* flag, auto& target, auto parse, const char* help) {
+    app.add_option_function<std::string>(flag, [&target, parse](const std::string& name) { target = parse(name); }, help);
   };
-  add_list("--kernels", settings.kernels, "Of shared_tile, cached_tile, wave and automatic");
-  add_list("--tile-bytes", settings.tile_bytes, "0 leaves it to the rule");
-  add_list("--block-threads", settings.block_threads, "0 leaves it to the rule");
-  app.add_option("--group-width", settings.group_width, "The most nodes in a register group");
-  app.add_option("--device", settings.device, "cuda or cpu");
-  app.add_flag("--rule-only", settings.rule_only, "Run only the rule's choice");
-  app.add_flag("--no-rule", settings.no_rule, "Run only the overrides");
-  app.add_option("--repeats", settings.repeats, "Runs after the checked one; 0 suits a profiler");
+  add_name("--device", options.device, dagmill::Device::parse, "cuda or cpu");
+  add_name("--math", options.math, dagmill::parse_math, "exact, bf16x3 or fp16");
+  add_name("--kernel", options.tuning.cuda_kernel, dagmill::parse_cuda_kernel, "Only this one");
+  add_name("--racing", options.tuning.racing, dagmill::parse_racing, "off makes one call, which suits a profiler");
+  app.add_option("--tile-bytes", options.tuning.tile_bytes, "Only tiles of this size");
+  app.add_option("--block-threads", options.tuning.block_threads, "Only blocks of this size");
+  app.add_option("--group-width", options.tuning.group_width, "The most nodes in a register group");
+  app.add_flag("--gradient", settings.gradient, "Time gradients, of which only the first is checked");
   app.add_option("--top", settings.top, "How many of the fastest to print");
   app.add_option("--json", settings.json, "Append every result to this file, as JSON Lines");
   CLI11_PARSE(app, argc, argv);
   return dagmill::bench::sweep_all(settings) ? 0 : 1;
+} catch (const dagmill::Error& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return 2;
 }

@@ -1,7 +1,5 @@
 #include "bench/native/trial.hpp"
 
-#include <chrono>
-
 #include "bench/native/gpu.hpp"
 
 namespace dagmill::bench {
@@ -15,9 +13,9 @@ Trial::Trial(const Workload& workload, Options options) : members_(workload.memb
   }
 }
 
-void Trial::run(const Batch& batch) const {
+void Trial::run(const Batch& batch, Choice* choice) const {
   const bool on_gpu = !batch.memory().is_host();
-  const Call call{.stream = on_gpu ? gpu::stream() : nullptr};
+  const Call call{.stream = on_gpu ? gpu::stream() : nullptr, .choice = choice};
   if (population_) {
     population_->evaluate(batch.inputs(), batch.outputs(), call);
   } else if (batch.checkpoints().rows > 0) {
@@ -28,26 +26,20 @@ void Trial::run(const Batch& batch) const {
   if (on_gpu) gpu::wait();
 }
 
-double Trial::run_checked(const Batch& batch, const Expectation& expectation) const {
+std::string Trial::warm_up(const Batch& batch, const Expectation& expectation) const {
+  Choice choice;
+  do {
+    run(batch, &choice);
+  } while (!choice.settled);
   batch.poison(expectation);
-  const double taken = seconds(batch);
-  batch.check(expectation);
-  return taken;
-}
-
-double Trial::seconds(const Batch& batch) const {
-  const auto start = std::chrono::steady_clock::now();
-  run(batch);
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  run(batch, &choice);
+  batch.check(expectation, choice.kernel);
+  return choice.kernel;
 }
 
 double Trial::edges_evaluated() const {
   return static_cast<double>(population_ ? population_->summary().edges_kept
                                          : evaluator_->summary().edges_kept * members_);
-}
-
-std::string Trial::describe(std::size_t rows) const {
-  return population_ ? "" : evaluator_->describe_kernel(rows);
 }
 
 }  // namespace dagmill::bench

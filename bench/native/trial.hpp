@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 
@@ -9,20 +10,26 @@
 
 namespace dagmill::bench {
 
+template <typename Action>
+double seconds_of(Action action) {
+  const auto start = std::chrono::steady_clock::now();
+  action();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
 /// A workload compiled with some options, in float32 unless they say otherwise.
 class Trial {
  public:
   Trial(const Workload& workload, Options options);
 
   /// Makes the call that a user would, and waits for its end.
-  void run(const Batch& batch) const;
-  /// Runs, checks the result, and returns the seconds of the run. Throws Error if it is wrong.
-  double run_checked(const Batch& batch, const Expectation& expectation) const;
-  [[nodiscard]] double seconds(const Batch& batch) const;
+  void run(const Batch& batch, Choice* choice = nullptr) const;
+  /// Runs until the way of running has settled, checks that way's result, and names it. Throws
+  /// Error if the result is wrong.
+  std::string warm_up(const Batch& batch, const Expectation& expectation) const;
 
   /// For one row of every member, after the compiler has dropped and merged what it can.
   [[nodiscard]] double edges_evaluated() const;
-  [[nodiscard]] std::string describe(std::size_t rows) const;
 
  private:
   std::size_t members_;

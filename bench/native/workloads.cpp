@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numbers>
 #include <random>
+#include <utility>
 
 #include "bench/native/spec.hpp"
 #include "dagmill/errors.hpp"
@@ -149,6 +150,28 @@ Model irregular(Spec& spec, const IrregularOptions& usual) {
                         spec.size("window", usual.window)});
 }
 
+// A circuit in the log semiring. Its levels add and take logsumexp in turn, each node over two of
+// the level before, and narrow by an eighth from one to the next.
+Model circuit(Spec& spec) {
+  std::mt19937 random(1);  // NOLINT(cert-*): the same circuit in every run.
+  Builder builder;
+  std::size_t below = spec.size("inputs", 256);
+  Ref first = builder.add_inputs(below);
+  for (std::size_t level = 0, width = spec.size("width", 8192); width > 0; ++level, width = width * 7 / 8) {
+    std::vector<std::uint32_t> sources(2 * width);
+    for (std::size_t i = 0; i < sources.size(); ++i) sources[i] = i < below ? i : random() % below;
+    std::ranges::shuffle(sources, random);
+    const Ref previous = std::exchange(first, Ref::value(builder.data().nodes.size()));
+    for (std::size_t node = 0; node < width; ++node) {
+      builder.add_node({previous + sources[2 * node], previous + sources[2 * node + 1]},
+                       level % 2 == 0 ? Reduce::sum : Reduce::logsumexp);
+    }
+    below = width;
+  }
+  builder.add_output(first);
+  return {std::move(builder).build(), Checkpoint(std::vector<double>())};
+}
+
 Model single_model(Spec& spec) {
   const std::string& kind = spec.kind();
   if (kind == "radix") return radix(spec, 1024, 24, false);
@@ -164,6 +187,11 @@ Model single_model(Spec& spec) {
   if (kind == "tiny") {
     return irregular(spec, {.inputs = 8, .nodes = 50, .edges = 200, .outputs = 4});
   }
+  if (kind == "small") {
+    return irregular(spec, {.inputs = 32, .nodes = 200, .edges = 2000, .outputs = 8});
+  }
+  if (kind == "chain") return pruned_mlp({std::vector<std::size_t>(spec.size("layers", 8) + 1, 24)});
+  if (kind == "circuit") return circuit(spec);
   if (kind == "conv") return conv_net(spec);
   if (kind == "encoder") return encoder_net(spec);
   throw InputError("there is no workload called '" + kind + "'; bench/README.md lists them");
@@ -203,7 +231,7 @@ std::vector<std::string> standard_specs() {
           "tiny",        "dense",
           "conv",        "conv:channels=32x64",
           "encoder",     "population",
-          "checkpoints", "checkpoints:rows=1"};
+          "checkpoints", "checkpoints:rows=1", "small", "circuit"};
 }
 
 Workload make_workload(const std::string& spec) {

@@ -56,9 +56,10 @@ class Benchmark {
   // Throws, before timing a batch, if its first rows disagree with the reference.
   void run(const std::vector<Device>& devices) {
     const std::size_t reference_rows = networks_.rows_within(kReferenceEdges, 4e6, 1024);
-    const StackVerifier<T> verifier(networks_, first_rows(reference_rows), command_.tolerance);
+    const StackVerifier<T> verifier(networks_, first_rows(reference_rows), tolerance_of(command_, networks_));
     Options options = command_.options;
     options.device = Device::cpu();
+    options.tuning.racing = Racing::eager;  // It ends where a long job would, but sooner.
     const std::uint64_t edges_kept = describe(networks_, options, 1).summary.edges_kept *
                                      (networks_.checkpoints() ? networks_.members() : 1);
     facts.push_back(
@@ -80,8 +81,15 @@ class Benchmark {
             first_rows(is_reference ? std::min(batch, reference_rows) : batch);
         if (inputs.rows < batch && batch != batches_[0]) break;
         progress.update({}, fmt::format("timing {} rows on {}", format_count(inputs.rows), name));
-        verifier.check(runner.evaluate(inputs), 0, verdict);
-        if (!verdict.agreement.passed()) {
+        Choice choice;
+        do {
+          runner.evaluate(inputs, {.choice = &choice});
+        } while (!choice.settled);
+        verifier.check(runner.evaluate(inputs, {.choice = &choice}), 0, verdict);
+        if (device.kind == Device::Kind::cuda) {
+          choices.push_back({format_count(inputs.rows) + (inputs.rows == 1 ? " row" : " rows"), choice.kernel});
+        }
+        if (verdict.agreement.failed_rows > 0) {
           throw Error(fmt::format("{} disagrees with the reference, so nothing is reported: {}.",
                                   name, verdict.describe_worst(networks_)));
         }
@@ -91,6 +99,9 @@ class Benchmark {
       }
       if (is_reference) continue;
       const Agreement& agreement = verdict.agreement;
+      if (!agreement.passed()) {
+        throw Error("every row is ill-conditioned, so nothing is checked or reported. Try --precision float64.");
+      }
       facts.push_back(
           {name,
            fmt::format(
@@ -102,6 +113,7 @@ class Benchmark {
   }
 
   Table facts;
+  Table choices;
   Table timings = {
       {"device", "rows", "time", "rows/s", "nominal edges/s", "evaluated edges/s", "speed-up"}};
 
@@ -171,6 +183,7 @@ void report(const BenchCommand& command, const Networks& networks, Table facts) 
   if (command.devices.empty() && devices.size() == 2) facts.push_back({"cuda", "no GPU was found"});
   facts.push_back({"peak memory", format_bytes(peak_memory()) + " on the host, with the rows"});
   print(table(facts, 2) + "\n" + table(benchmark.timings, 1) +
+ (benchmark.choices.empty() ? "" : "\n" + table(benchmark.choices, 2)) +
         "\nTimes are medians, from rows on the host to outputs on the host.\n");
 }
 

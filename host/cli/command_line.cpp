@@ -81,6 +81,12 @@ void declare_arithmetic(Syntax& syntax, Options& options) {
                      options.threads, 0);
 }
 
+void declare_math(Syntax& syntax, Options& options) {
+  options.notice = notify;
+  syntax.choice<Math>("--math", "Let a GPU's tensor cores round the factors; by default, exact", options.math,
+                      {{"exact", Math::exact}, {"bf16x3", Math::bf16x3}, {"fp16", Math::fp16}});
+}
+
 void declare_device(Syntax& syntax, Options& options) {
   syntax.option("--device", "DEVICE",
                 "auto (the default), cpu, cuda, cuda:N, cuda:N,M or reference",
@@ -96,9 +102,10 @@ void declare_comparison(Syntax& syntax, Comparison& command) {
               [&](const std::string& text) { command.devices.push_back(Device::parse(text)); })
       ->take_all();
   declare_arithmetic(syntax, command.options);
+  declare_math(syntax, command.options);
   syntax.number<double>(
       "--tolerance", "T",
-      "For |got - want| / max(1, |want|); by default 1e-4 in float32 and 1e-11 in float64",
+      "For the relative error; by default 1e-4 in float32 (more with --math) and 1e-11 in float64",
       command.tolerance, 0);
   syntax.number<std::uint64_t>("--seed", "N", "For the seeded rows", command.seed);
 }
@@ -132,6 +139,7 @@ void declare(Syntax& syntax, RunCommand& command) {
       ->excludes(header)
       ->excludes("--output-format");
   declare_device(syntax, command.options);
+  declare_math(syntax, command.options);
   declare_dialect(syntax, command.input.options);
   declare_formats(syntax, command.model.options);
 }
@@ -164,7 +172,10 @@ void declare(Syntax& syntax, InspectCommand& command) {
   syntax.flag("--json", "Print one JSON object", command.json);
   syntax.number<std::size_t>("--rows", "N", "The batch size to choose the kernel for (65536)",
                              command.rows, 1);
+  syntax.choice<Printout>("--print", "Print the code that a GPU would generate, instead", command.printout, {{"ptx", Printout::ptx}})
+      ->excludes("--json");
   declare_device(syntax, command.options);
+  declare_math(syntax, command.options);
   declare_formats(syntax, command.model.options);
 }
 

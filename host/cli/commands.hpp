@@ -56,11 +56,14 @@ struct BenchCommand : Comparison {
   double seconds = 0.3;
 };
 
+enum class Printout : std::uint8_t { report, ptx };
+
 struct InspectCommand {
   ModelFile model;
   Options options;
   std::size_t rows = 65'536;
   bool json = false;
+  Printout printout = Printout::report;
 };
 
 struct DrawCommand {

@@ -122,6 +122,11 @@ Metadata common_metadata(const std::vector<Model>& models, MetadataOf metadata_o
 
 bool execute(const InspectCommand& command) {
   const Networks networks(command.model);
+  if (command.printout == Printout::ptx) {
+    networks.require_checkpoint();
+    print(Evaluator(networks.only_model(), {Device::cpu(), command.options.precision}).ptx());
+    return true;
+  }
   const Model& first = networks.models()[0];
   const Architecture::Description& description = first.architecture().description();
   const Sizes sizes(networks.models());

@@ -55,6 +55,14 @@ Model Networks::member(std::size_t index) const {
                       : models_[index];
 }
 
+Model Networks::only_model() const {
+  if (is_stack()) {
+    throw InputError(path_.string() + ": this command takes one model, not a " +
+                     (is_population_ ? "population." : "matrix of checkpoints."));
+  }
+  return models_[0];
+}
+
 std::uint64_t Networks::edge_count() const {
   std::uint64_t edges = 0;
   for (const Model& model : models_) edges += model.architecture().edge_count();
@@ -98,15 +106,6 @@ Compiled describe(const Networks& networks, Options options, std::size_t rows) {
   if (networks.is_population()) return {Population(std::move(models), options).summary(), {}};
   const Evaluator evaluator(models[0], options);
   return {evaluator.summary(), evaluator.describe_kernel(rows)};
-}
-
-Model load_one(const ModelFile& file) {
-  const Networks networks(file);
-  if (networks.is_stack()) {
-    throw InputError(file.path.string() + ": this command takes one model, not a " +
-                     (networks.is_population() ? "population." : "matrix of checkpoints."));
-  }
-  return networks.member(0);
 }
 
 RowReader open_input(const RowFile& file, const Networks& networks, const Options& options) {

@@ -21,6 +21,8 @@ class Networks {
     return checkpoints_ ? checkpoints_->rows() : models_.size();
   }
   [[nodiscard]] Model member(std::size_t index) const;
+  /// For commands that take one model. Throws InputError for a stack.
+  [[nodiscard]] Model only_model() const;
   /// A population's members, or else the first member alone.
   [[nodiscard]] const std::vector<Model>& models() const { return models_; }
   [[nodiscard]] const Architecture& architecture() const { return models_[0].architecture(); }
@@ -61,16 +63,16 @@ class Runner {
   }
 
   /// Gives every member the same rows. The result is valid until the next call.
-  StackView<const T> evaluate(MatrixView<const T> inputs) {
+  StackView<const T> evaluate(MatrixView<const T> inputs, const Call& call = {}) {
     outputs_.resize(std::max(outputs_.size(), members_ * inputs.rows * output_count_));
     const StackView<T> outputs{{outputs_.data(), inputs.rows, output_count_}, members_};
     const auto shared = StackView<const T>::shared(inputs, members_);
     if (population_) {
-      population_->evaluate(shared, outputs);
+      population_->evaluate(shared, outputs, call);
     } else if (checkpoints_) {
-      evaluator_->evaluate(*checkpoints_, shared, outputs);
+      evaluator_->evaluate(*checkpoints_, shared, outputs, call);
     } else {
-      evaluator_->evaluate(inputs, outputs.first);
+      evaluator_->evaluate(inputs, outputs.first, call);
     }
     return outputs;
   }
@@ -92,8 +94,7 @@ struct Compiled {
 /// Needs no checkpoint. Without one, or with many, no edge is dropped for its weight.
 Compiled describe(const Networks& networks, Options options, std::size_t rows);
 
-/// For commands that take one model. Throws InputError for a stack.
-Model load_one(const ModelFile& file);
+inline Model load_one(const ModelFile& file) { return Networks(file).only_model(); }
 
 inline int threads_of(const Options& options) {
   return options.threads > 0 ? options.threads : available_threads();

@@ -39,7 +39,7 @@ std::vector<Verdict> compare(const VerifyCommand& command, const Networks& netwo
     if (rows == 0) break;
 
     const MatrixView<const T> inputs = batch.view().slice(0, rows);
-    const StackVerifier<T> verifier(networks, inputs, command.tolerance);
+    const StackVerifier<T> verifier(networks, inputs, tolerance_of(command, networks));
     for (std::size_t index = 0; index < runners.size(); ++index) {
       verifier.check(runners[index].evaluate(inputs), done, verdicts[index]);
     }
@@ -65,7 +65,6 @@ bool execute(const VerifyCommand& command) {
   if (any.rows == 0) {
     throw InputError(command.input.path.string() + ": there are no rows to verify.");
   }
-  const bool judged = any.ill_conditioned_rows < any.rows;
 
   std::vector<std::vector<std::string>> rows = {
       {"device", "rows", "ill-conditioned", "failed", "largest error", "result"}};
@@ -77,12 +76,10 @@ bool execute(const VerifyCommand& command) {
     rows.push_back(
         {device, format_count(agreement.rows), format_count(agreement.ill_conditioned_rows),
          format_count(agreement.failed_rows), fmt::format("{:.1e}", agreement.worst.error),
-         !agreement.passed() ? "FAILED"
-         : judged            ? "ok"
-                             : "not judged"});
-    if (agreement.passed()) continue;
+         agreement.passed() ? "ok" : agreement.failed_rows > 0 ? "FAILED" : "not judged"});
+    passed &= agreement.passed();
+    if (agreement.failed_rows == 0) continue;
     notes += fmt::format("On {}, {}.\n", device, verdicts[index].describe_worst(networks));
-    passed = false;
   }
   if (any.ill_conditioned_rows > 0) {
     notes +=
@@ -93,7 +90,7 @@ bool execute(const VerifyCommand& command) {
   print(fmt::format("{} against the float64 reference, on {}, to within {:g}\n\n{}{}{}",
                     to_string(precision),
                     command.input.path.empty() ? "seeded rows" : "the input's rows",
-                    command.tolerance.value_or(default_tolerance(precision)), table(rows, 1),
+                    tolerance_of(command, networks), table(rows, 1),
                     notes.empty() ? "" : "\n", notes));
   return passed;
 }

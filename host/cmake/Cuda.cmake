@@ -15,4 +15,6 @@ if(DAGMILL_CUDA)
   endif()
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)
+elseif(DAGMILL_TESTS)
+  find_package(CUDAToolkit QUIET)  # The tests run the CUDA code on the CPU, which needs no GPU.
 endif()

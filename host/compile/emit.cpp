@@ -58,6 +58,7 @@ class Emitter {
   Program emit(const Waves& waves, Nodes order, const Slots& slots) && {
     program_.node_count = static_cast<std::uint32_t>(groups_.nodes.size());
     program_.slot_count = slots.count;
+    program_.depth = waves.depth;
     program_.input_count = graph_.input_count;
     reserve(order);
     add_node_fields(order);
@@ -265,7 +266,7 @@ class Emitter {
 
 Program emit(ScalarGraph graph, const EmitOptions& options) {
   const Groups groups = group(graph, options.group_width);
-  const Waves waves = levelize(graph, groups);
+  const Waves waves = levelize(graph, groups, options.goal);
   Emitter emitter(graph, groups, options);
   const std::vector<std::uint32_t> order = emitter.running_order(waves);
   return std::move(emitter).emit(waves, order, allocate_slots(graph, groups, waves, order));

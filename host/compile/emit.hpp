@@ -1,5 +1,6 @@
 #pragma once
 
+#include "host/compile/levelize.hpp"
 #include "host/compile/program.hpp"
 #include "host/compile/scalar_graph.hpp"
 
@@ -10,6 +11,7 @@ struct EmitOptions {
   /// Groups whose weights are evenly spaced within this many parameters read them from θ itself.
   /// That is for many checkpoints, where packing each one can cost more than evaluating it.
   std::uint32_t in_place_parameters = 0;
+  ScheduleGoal goal{};
 };
 
 /// Groups and levelizes a graph, allocates its slots, and lays it out for the kernels.

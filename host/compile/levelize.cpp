@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 namespace dagmill {
@@ -72,6 +73,46 @@ class Levelizer {
     return order;
   }
 
+  // Level by level, and within a level from a group on to the others that read its sources. In
+  // layers of blocks, half a level is then the last to read nearly half of the level before.
+  [[nodiscard]] std::vector<std::uint32_t> neighbour_order(const Waves& levels) const {
+    std::vector<std::vector<std::uint32_t>> readers(levels.last_use.size());
+    std::vector<std::uint32_t> by_level(groups_.size());
+    for (std::uint32_t group = 0; group < groups_.size(); ++group) {
+      by_level[group] = group;
+      for (const Ref source : groups_.sources(graph_, group)) {
+        const std::uint32_t value = value_index(graph_, source);
+        if (levels.last_use[value] == levels.wave_of[group]) readers[value].push_back(group);
+      }
+    }
+    std::ranges::stable_sort(by_level, {}, [&](std::uint32_t group) { return levels.wave_of[group]; });
+
+    std::vector<std::uint32_t> order;
+    std::vector<std::uint8_t> seen(groups_.size());
+    const auto enter = [&](std::uint32_t group) {
+      if (std::exchange(seen[group], 1) == 0) order.push_back(group);
+    };
+    std::size_t next = 0;
+    for (const std::uint32_t start : by_level) {
+      for (enter(start); next < order.size(); ++next) {
+        for (const Ref source : groups_.sources(graph_, order[next])) {
+          const std::uint32_t value = value_index(graph_, source);
+          if (levels.last_use[value] != levels.wave_of[start]) continue;
+          std::ranges::for_each(std::exchange(readers[value], {}), enter);
+        }
+      }
+    }
+    return order;
+  }
+
+  [[nodiscard]] std::size_t widest_wave(const Waves& waves) const {
+    std::vector<std::size_t> nodes(waves.end);
+    for (std::uint32_t group = 0; group < groups_.size(); ++group) {
+      nodes[waves.wave_of[group]] += groups_[group].size();
+    }
+    return std::ranges::max(nodes);
+  }
+
   [[nodiscard]] std::int64_t peak_live_values(const Waves& waves) const {
     std::vector<std::int64_t> change(waves.end + 2);
     change[0] = graph_.input_count;
@@ -122,20 +163,43 @@ class Levelizer {
   const Groups& groups_;
 };
 
+std::optional<Waves> cut_levels(const Levelizer& levelizer, const Waves& levels,
+                                std::int64_t most_slots) {
+  const std::vector<std::uint32_t> order = levelizer.neighbour_order(levels);
+  for (const std::size_t parts : {2, 4}) {
+    Waves waves = levelizer.schedule(order, (levelizer.widest_wave(levels) + parts - 1) / parts);
+    if (levelizer.peak_live_values(waves) <= most_slots) return waves;
+  }
+  return std::nullopt;
+}
+
+std::optional<Waves> go_depth_first(const Levelizer& levelizer, std::int64_t peak_by_level) {
+  if (peak_by_level <= kComfortableLiveValues) return std::nullopt;
+  const auto window = std::max(kSmallestWindow, static_cast<std::size_t>(peak_by_level) / 32);
+  Waves waves = levelizer.schedule(levelizer.depth_first_order(), window);
+  if (4 * levelizer.peak_live_values(waves) > 3 * peak_by_level) return std::nullopt;
+  return waves;
+}
+
 }  // namespace
 
-Waves levelize(const ScalarGraph& graph, const Groups& groups) {
+Waves levelize(const ScalarGraph& graph, const Groups& groups, ScheduleGoal goal) {
   const Levelizer levelizer(graph, groups);
   std::vector<std::uint32_t> order(groups.size());
   std::iota(order.begin(), order.end(), 0);
-  Waves by_level = levelizer.schedule(order, groups.nodes.size());
-  const std::int64_t peak = levelizer.peak_live_values(by_level);
-  if (peak <= kComfortableLiveValues) return by_level;
+  Waves levels = levelizer.schedule(order, groups.nodes.size());
+  const std::uint32_t depth = levels.end - 1;
+  const std::int64_t peak = levelizer.peak_live_values(levels);
 
-  const std::size_t window = std::max(kSmallestWindow, static_cast<std::size_t>(peak) / 32);
-  Waves by_depth = levelizer.schedule(levelizer.depth_first_order(), window);
-  const bool is_worth_more_waves = 4 * levelizer.peak_live_values(by_depth) <= 3 * peak;
-  return is_worth_more_waves ? std::move(by_depth) : std::move(by_level);
+  std::optional<Waves> narrower;
+  if (goal.most_slots > 0) {
+    if (peak > goal.most_slots) narrower = cut_levels(levelizer, levels, goal.most_slots);
+  } else if (!goal.fewest_waves) {
+    narrower = go_depth_first(levelizer, peak);
+  }
+  Waves waves = narrower ? std::move(*narrower) : std::move(levels);
+  waves.depth = depth;
+  return waves;
 }
 
 }  // namespace dagmill

@@ -14,16 +14,26 @@ namespace {
 // More would leave a GPU with few, long tasks.
 constexpr std::uint32_t kMostUses = 32;
 
-using PatchParameters = std::array<Ref, kPatchSums>;
-
-// The patches of one shape. A use joins the latest patch that has the same parameters.
+// One use of a patch.
 template <bool kDense>
+struct Cut {
+  std::array<Ref, kPatchSums> parameters{};
+  std::array<Ref, kPatchOperands<kDense>> operands{};
+};
+
+// The patches of one shape, which come `kTogether` at a time. A use joins the latest ones that have
+// the same parameters.
+template <bool kDense, std::size_t kTogether = 1>
 class PatchSet {
  public:
-  using Operands = std::array<Ref, kPatchOperands<kDense>>;
-
-  void add(const PatchParameters& parameters, const Operands& operands) {
-    if (parameters == PatchParameters{}) return;
+  void add(const std::array<Cut<kDense>, kTogether>& cuts) {
+    Parameters parameters;
+    Use use;
+    for (std::size_t i = 0; i < kTogether; ++i) {
+      std::ranges::copy(cuts[i].parameters, &parameters[i * kPatchSums]);
+      use.operands[i] = cuts[i].operands;
+    }
+    if (parameters == Parameters{}) return;
     Hasher hasher;
     for (const Ref ref : parameters) hasher.add(ref.bits());
     const auto next = static_cast<std::uint32_t>(patches_.size());
@@ -34,40 +44,49 @@ class PatchSet {
       patches_.push_back({parameters});
       patches_[first].latest = next;
     }
-    uses_.push_back({patches_[first].latest, operands});
-    ++patches_[uses_.back().patch].use_count;
+    use.patch = patches_[first].latest;
+    ++patches_[use.patch].use_count;
+    uses_.push_back(use);
   }
 
   void append_to(Patches& result) const {
     constexpr std::size_t kLimit = std::numeric_limits<std::uint32_t>::max();
     const std::size_t operand_count =
-        result.operands.size() + uses_.size() * kPatchOperands<kDense>;
-    if (std::max(operand_count, result.parameters.size() + patches_.size() * kPatchSums) > kLimit) {
+        result.operands.size() + uses_.size() * kTogether * kPatchOperands<kDense>;
+    const std::size_t sum_count =
+        result.parameters.size() + patches_.size() * kTogether * kPatchSums;
+    if (std::max(operand_count, sum_count) > kLimit) {
       refuse("the gradient needs more than ", kLimit, " products, which is the limit");
     }
     std::vector<std::uint32_t> next_place;
     for (const Patch& patch : patches_) {
-      next_place.push_back(result.starts.back());
-      result.starts.push_back(result.starts.back() + patch.use_count * kPatchOperands<kDense>);
+      for (std::size_t i = 0; i < kTogether; ++i) {
+        next_place.push_back(result.starts.back());
+        result.starts.push_back(result.starts.back() + patch.use_count * kPatchOperands<kDense>);
+      }
       result.parameters.insert(result.parameters.end(), patch.parameters.begin(),
                                patch.parameters.end());
     }
     result.operands.resize(operand_count);
     for (const Use& use : uses_) {
-      std::ranges::copy(use.operands, &result.operands[next_place[use.patch]]);
-      next_place[use.patch] += kPatchOperands<kDense>;
+      for (std::size_t i = 0; i < kTogether; ++i) {
+        std::uint32_t& place = next_place[use.patch * kTogether + i];
+        std::ranges::copy(use.operands[i], &result.operands[place]);
+        place += kPatchOperands<kDense>;
+      }
     }
   }
 
  private:
+  using Parameters = std::array<Ref, kTogether * kPatchSums>;
   struct Patch {
-    PatchParameters parameters;
+    Parameters parameters;
     std::uint32_t use_count = 0;
     std::uint32_t latest = 0;  // Kept by the first of equal patches.
   };
   struct Use {
-    std::uint32_t patch;
-    Operands operands;
+    std::uint32_t patch = 0;
+    std::array<std::array<Ref, kPatchOperands<kDense>>, kTogether> operands;
   };
 
   std::vector<Patch> patches_;
@@ -80,39 +99,36 @@ class Cutter {
  public:
   Cutter(const ScalarGraph& graph, Ref ones) : graph_(graph), ones_(ones) { clear_sparse(); }
 
-  // For two to four taps with the same sources.
-  void add_dense(std::span<const Tap> taps) {
-    for (std::size_t first = 0; first <= taps[0].sources.size; first += kStripSources) {
-      PatchParameters parameters{};
-      PatchSet<true>::Operands operands;
-      operands.fill(ones_);
-      for (std::size_t i = 0; i < kStripSources; ++i) {
-        operands[kPatchStrips + i] = source(taps[0], first + i);
+  // For up to a square's side of taps with the same sources.
+  void add(std::span<const Tap> taps) {
+    constexpr std::size_t kSquareSources = std::size_t{kSquareSide} * kStripSources;
+    const std::size_t edges = taps[0].sources.size + 1;
+    const std::size_t squared =
+        taps.size() == kSquareSide * kPatchStrips ? edges - edges % kSquareSources : 0;
+    for (std::size_t first = 0; first < squared; first += kSquareSources) {
+      std::array<Cut<true>, kSquareSide * kSquareSide> cuts;
+      for (std::size_t i = 0; i < cuts.size(); ++i) {
+        cuts[i] = cut_dense(taps.subspan(i / kSquareSide * kPatchStrips, kPatchStrips),
+                            first + i % kSquareSide * kStripSources);
       }
-      for (std::size_t strip = 0; strip < taps.size(); ++strip) {
-        operands[strip] = taps[strip].delta;
-        for (std::size_t i = 0; i < kStripSources; ++i) {
-          parameters[strip * kStripSources + i] = parameter(taps[strip], first + i);
-        }
+      squares_.add(cuts);
+    }
+    while (!taps.empty()) {
+      const std::span some = taps.first(std::min<std::size_t>(kPatchStrips, taps.size()));
+      taps = taps.subspan(some.size());
+      if (some.size() == 1) return add_sparse(some[0]);
+      for (std::size_t first = squared; first < edges; first += kStripSources) {
+        dense_.add({cut_dense(some, first)});
       }
-      dense_.add(parameters, operands);
     }
-  }
-
-  void add_sparse(const Tap& tap) {
-    for (std::size_t edge = 0; edge <= tap.sources.size; ++edge) {
-      if (!parameter(tap, edge)) continue;
-      if (filled_ == kPatchSums) flush_sparse();
-      operands_[filled_ / kStripSources] = tap.delta;
-      operands_[kPatchStrips + filled_] = source(tap, edge);
-      parameters_[filled_++] = parameter(tap, edge);
-    }
-    filled_ = (filled_ + kStripSources - 1) / kStripSources * kStripSources;
   }
 
   Patches finish() && {
     flush_sparse();
     Patches result;
+    squares_.append_to(result);
+    result.square_count =
+        static_cast<std::uint32_t>(result.starts.size() - 1) / (kSquareSide * kSquareSide);
     dense_.append_to(result);
     result.dense_count = static_cast<std::uint32_t>(result.starts.size() - 1);
     sparse_.append_to(result);
@@ -129,23 +145,48 @@ class Cutter {
     return ref.kind() == Ref::Kind::parameter ? ref : Ref();
   }
 
+  [[nodiscard]] Cut<true> cut_dense(std::span<const Tap> taps, std::size_t first_edge) const {
+    Cut<true> cut;
+    cut.operands.fill(ones_);
+    for (std::size_t i = 0; i < kStripSources; ++i) {
+      cut.operands[kPatchStrips + i] = source(taps[0], first_edge + i);
+    }
+    for (std::size_t strip = 0; strip < taps.size(); ++strip) {
+      cut.operands[strip] = taps[strip].delta;
+      for (std::size_t i = 0; i < kStripSources; ++i) {
+        cut.parameters[strip * kStripSources + i] = parameter(taps[strip], first_edge + i);
+      }
+    }
+    return cut;
+  }
+
+  void add_sparse(const Tap& tap) {
+    for (std::size_t edge = 0; edge <= tap.sources.size; ++edge) {
+      if (!parameter(tap, edge)) continue;
+      if (filled_ == kPatchSums) flush_sparse();
+      filling_.operands[filled_ / kStripSources] = tap.delta;
+      filling_.operands[kPatchStrips + filled_] = source(tap, edge);
+      filling_.parameters[filled_++] = parameter(tap, edge);
+    }
+    filled_ = (filled_ + kStripSources - 1) / kStripSources * kStripSources;
+  }
+
   void clear_sparse() {
-    parameters_ = {};
-    operands_.fill(ones_);
+    filling_ = {};
+    filling_.operands.fill(ones_);
     filled_ = 0;
   }
   void flush_sparse() {
-    sparse_.add(parameters_, operands_);
+    sparse_.add({filling_});
     clear_sparse();
   }
 
   const ScalarGraph& graph_;
   Ref ones_;
+  PatchSet<true, kSquareSide * kSquareSide> squares_;
   PatchSet<true> dense_;
   PatchSet<false> sparse_;
-  // The sparse patch that is being filled.
-  PatchParameters parameters_;
-  PatchSet<false>::Operands operands_;
+  Cut<false> filling_;
   std::size_t filled_ = 0;
 };
 
@@ -174,15 +215,11 @@ Patches make_patches(const ScalarGraph& graph, const Derivative& derivative) {
   Cutter cutter(graph, derivative.ones);
   for (std::size_t first = 0; first < taps.size();) {
     std::size_t count = 1;
-    while (count < kPatchStrips && first + count < taps.size() &&
+    while (count < kSquareSide * kPatchStrips && first + count < taps.size() &&
            taps[first + count].sources == taps[first].sources) {
       ++count;
     }
-    if (count == 1) {
-      cutter.add_sparse(taps[first]);
-    } else {
-      cutter.add_dense(std::span(taps).subspan(first, count));
-    }
+    cutter.add(std::span(taps).subspan(first, count));
     first += count;
   }
   return std::move(cutter).finish();

@@ -13,6 +13,7 @@ struct Patches {
   std::vector<Ref> operands;
   std::vector<Ref> parameters;  ///< Whose gradient each sum is a share of; no Ref for padding.
   std::uint32_t dense_count = 0;
+  std::uint32_t square_count = 0;
 };
 
 /// Cuts the products of the taps into patches. Throws InputError if there are too many.

@@ -18,8 +18,9 @@ ProgramView Program::view() const {
           .outputs = outputs.data(),
           .kind_count = static_cast<std::uint32_t>(kinds.size()),
           .run_count = static_cast<std::uint32_t>(runs.size()),
-          .wave_count = static_cast<std::uint32_t>(waves.size() - 1),
+          .wave_count = wave_count(),
           .node_count = node_count,
+          .weight_count = static_cast<std::uint32_t>(weight_refs.size()),
           .slot_count = slot_count,
           .input_count = input_count,
           .output_count = static_cast<std::uint32_t>(outputs.size())};

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "dagmill/ref.hpp"
@@ -22,6 +23,7 @@ struct Program {
   std::uint32_t node_count = 0;
   std::uint32_t slot_count = 0;
   std::uint32_t input_count = 0;
+  std::uint32_t depth = 0;  ///< The fewest waves that it could have.
   std::uint64_t edge_count = 0;
   std::uint64_t grouped_edge_count = 0;
 
@@ -33,6 +35,31 @@ struct Program {
   void pad_for_overread();
 
   [[nodiscard]] ProgramView view() const;
+  [[nodiscard]] std::uint32_t wave_count() const {
+    return static_cast<std::uint32_t>(waves.size() - 1);
+  }
+  [[nodiscard]] std::span<const Group> groups_of(std::uint32_t wave) const {
+    return {groups.data() + waves[wave].first_group, groups.data() + waves[wave + 1].first_group};
+  }
+  [[nodiscard]] std::span<const std::uint32_t> sources_of(const Group& group) const {
+    return {sources.data() + group.sources, group.fan_in};
+  }
+  /// Where the weight of one node and edge of a group lies: in the weights, or in θ.
+  [[nodiscard]] std::uint32_t weight_index(const Group& group, std::uint32_t node,
+                                           std::uint32_t edge) const {
+    const Kind& kind = kinds[group.kind];
+    return group.weights + node * kind.node_stride + edge * kind.edge_stride;
+  }
+  /// Where a node's field lies in the weights.
+  [[nodiscard]] std::uint32_t field_index(NodeField field, std::uint32_t node) const {
+    return static_cast<std::uint32_t>(2 * kinds.size()) +
+           static_cast<std::uint32_t>(field) * node_count + node;
+  }
+  /// The low and the high bound of a kind's clamp.
+  [[nodiscard]] std::pair<double, double> bounds(std::uint32_t kind) const {
+    return {constants[weight_refs[2 * std::size_t{kind}].index()],
+            constants[weight_refs[2 * std::size_t{kind} + 1].index()]};
+  }
   /// The size of the structure, without the weights.
   [[nodiscard]] std::size_t bytes() const;
 

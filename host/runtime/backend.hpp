@@ -86,9 +86,12 @@ std::unique_ptr<Backend> make_backend(std::span<const Member> members, const Opt
 std::unique_ptr<Backend> make_reference_backend(std::span<const Member> members,
                                                 const Options& options);
 std::unique_ptr<Backend> make_cpu_backend(std::span<const Member> members, const Options& options);
-/// Throws DeviceError if the GPU is absent.
+/// Throws DeviceError if the GPU is absent. It leaves in `shared` what a back end for the same
+/// program, options and GPU can use again under another checkpoint, and uses what it finds there.
 std::unique_ptr<Backend> make_cuda_backend(std::span<const Member> members, const Options& options,
-                                           int ordinal);
+                                           int ordinal, std::shared_ptr<void>& shared);
+/// The member's generated code, with its weights built in. Needs no GPU.
+std::string print_ptx(const Member& member);
 
 /// The number of GPUs that this process can use. Starts CUDA.
 int cuda_device_count();

@@ -85,8 +85,12 @@ Options complete(Options options, Precision fallback) {
   return options;
 }
 
-Engine::Engine(std::vector<Member> members, const Options& options)
+Engine::Engine(std::vector<Member> members, const Options& options, const Engine* predecessor)
     : members_(std::move(members)), options_(options) {
+  if (predecessor != nullptr && predecessor->members_[0].compiled == members_[0].compiled) {
+    const std::scoped_lock lock(predecessor->mutex_);
+    for (const auto& [ordinal, gpu] : predecessor->gpus_) gpus_[ordinal].shared = gpu.shared;
+  }
   for (const Member& member : members_) {
     mean_edges_ +=
         static_cast<double>(member.program().edge_count) / static_cast<double>(members_.size());
@@ -101,8 +105,8 @@ Engine::Engine(std::vector<Member> members, const Options& options)
 
 const Backend& Engine::cuda(int ordinal) const {
   const std::scoped_lock lock(mutex_);
-  std::unique_ptr<Backend>& backend = gpus_[ordinal];
-  if (!backend) backend = make_cuda_backend(members_, options_, ordinal);
+  auto& [shared, backend] = gpus_[ordinal];
+  if (!backend) backend = make_cuda_backend(members_, options_, ordinal, shared);
   return *backend;
 }
 
@@ -135,6 +139,7 @@ void Engine::run_host_rows(const Work<Row>& work) const {
     seconds_forgone += saved;
   }
   host_->run(work);
+  if (work.call->choice != nullptr) *work.call->choice = {host_->describe(work.rows())};
 }
 
 template <typename Row>
@@ -171,6 +176,7 @@ void Engine::split_between_gpus(const Work<Row>& work) const {
 
 template <typename Row>
 void Engine::dispatch(const Work<Row>& work) const {
+  if (work.call->choice != nullptr) *work.call->choice = {};
   if (work.rows() == 0 || work.jobs() == 0) return;
   const Device& device = options_.device;
   const Memory memory = work.memory();

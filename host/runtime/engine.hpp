@@ -15,8 +15,9 @@ Options complete(Options options, Precision fallback);
 /// and sends it to a device. Immutable, but for the GPUs that it sets up when they are first used.
 class Engine {
  public:
-  /// `options` is complete. Throws DeviceError if it names hardware that is absent.
-  Engine(std::vector<Member> members, const Options& options);
+  /// `options` is complete. Throws DeviceError if it names hardware that is absent. If a
+  /// `predecessor` has the same program, what the GPUs hold and have learnt of that carries over.
+  Engine(std::vector<Member> members, const Options& options, const Engine* predecessor = nullptr);
 
   template <typename Row>
   void evaluate(std::optional<MatrixView<const Row>> checkpoints, StackView<const Row> inputs,
@@ -48,7 +49,11 @@ class Engine {
   double mean_edges_ = 0;
   std::unique_ptr<Backend> host_;  // The CPU or the reference, unless a GPU was named.
   mutable ForkSafeMutex mutex_;
-  mutable std::map<int, std::unique_ptr<Backend>> gpus_;
+  struct OnGpu {
+    std::shared_ptr<void> shared;
+    std::unique_ptr<Backend> backend;
+  };
+  mutable std::map<int, OnGpu> gpus_;
 };
 
 }  // namespace dagmill

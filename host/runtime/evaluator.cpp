@@ -35,7 +35,7 @@ class Evaluator::Impl {
     const std::scoped_lock lock(compile_mutex_);
     const std::shared_ptr<const Engine> old = engine();
     std::shared_ptr<const Engine> fresh =
-        make_engine(rebind(old->members()[0], checkpoint, options_));
+        make_engine(rebind(old->members()[0], checkpoint, options_), old.get());
     if (fresh->members()[0].compiled != old->members()[0].compiled) ++compilations_;
     const std::scoped_lock swap_lock(engine_mutex_);
     engine_.swap(fresh);  // Frees nothing, so a fork at any point finds an engine that is alive.
@@ -48,10 +48,10 @@ class Evaluator::Impl {
   }
 
  private:
-  [[nodiscard]] std::shared_ptr<const Engine> make_engine(Member member) const {
+  [[nodiscard]] std::shared_ptr<const Engine> make_engine(Member member, const Engine* predecessor = nullptr) const {
     std::vector<Member> members;
     members.push_back(std::move(member));
-    return std::make_shared<const Engine>(std::move(members), options_);
+    return std::make_shared<const Engine>(std::move(members), options_, predecessor);
   }
 
   Options options_;
@@ -121,5 +121,7 @@ Summary Evaluator::summary() const { return impl_->summary(); }
 std::string Evaluator::describe_kernel(std::size_t rows) const {
   return impl_->engine()->describe(rows);
 }
+
+std::string Evaluator::ptx() const { return print_ptx(impl_->engine()->members()[0]); }
 
 }  // namespace dagmill

@@ -41,7 +41,7 @@ void bind_weights(Member& member, std::span<const double> uniforms) {
 
 Member make_member(const Model& model, std::shared_ptr<const Compiled> compiled,
                    std::span<const double> uniforms, const Options& options) {
-  Member member{model, std::move(compiled)};
+  Member member{.model = model, .compiled = std::move(compiled), .uniforms = {uniforms.begin(), uniforms.end()}};
   (options.precision == Precision::float64 ? bind_weights<double> : bind_weights<float>)(member,
                                                                                          uniforms);
   return member;
@@ -130,7 +130,7 @@ void Member::summarize(Summary& summary) const {
   summary.nodes_kept += program().node_count;
   summary.edges_kept += program().edge_count;
   summary.edges_grouped += program().grouped_edge_count;
-  summary.waves = std::max<std::uint64_t>(summary.waves, program().waves.size() - 1);
+  summary.waves = std::max<std::uint64_t>(summary.waves, program().wave_count());
   summary.live_values = std::max<std::uint64_t>(summary.live_values, program().slot_count);
   const auto bytes = [](const auto& array) { return std::span(array).size_bytes(); };
   summary.program_bytes += program().bytes() + std::visit(bytes, weights);

@@ -1,4 +1,4 @@
-// The names of devices, kernels and losses.
+// The names of devices, kernels, losses and the other options.
 
 #include "dagmill/options.hpp"
 
@@ -14,8 +14,10 @@ namespace dagmill {
 namespace {
 
 constexpr std::array<std::string_view, 4> kDeviceNames = {"auto", "cpu", "cuda", "reference"};
-constexpr std::array<std::string_view, 4> kKernelNames = {"automatic", "shared_tile", "cached_tile",
-                                                          "wave"};
+constexpr std::array<std::string_view, 7> kKernelNames = {
+    "automatic", "shared_tile", "cached_tile", "wave", "row", "generated", "baked"};
+constexpr std::array<std::string_view, 3> kRacingNames = {"gradual", "eager", "off"};
+constexpr std::array<std::string_view, 3> kMathNames = {"exact", "bf16x3", "fp16"};
 constexpr std::array<std::string_view, 3> kLossNames = {"mse", "cross_entropy", "accuracy"};
 
 template <typename Enum>
@@ -26,6 +28,16 @@ std::optional<Enum> find_name(std::span<const std::string_view> names, std::stri
   });
   if (found == names.end()) return std::nullopt;
   return static_cast<Enum>(found - names.begin());
+}
+
+template <typename Enum>
+Enum parse_name(std::span<const std::string_view> names, std::string_view name, const char* what) {
+  if (const std::optional<Enum> found = find_name<Enum>(names, name)) return *found;
+  std::string choices;
+  for (const std::string_view known : names.first(names.size() - 1)) {
+    (choices += choices.empty() ? "" : ", ") += known;
+  }
+  refuse("'", name, "' is not ", what, "; use ", choices, " or ", names.back());
 }
 
 }  // namespace
@@ -62,6 +74,20 @@ std::string to_string(const Device& device) {
 std::string_view to_string(CudaKernel kernel) {
   return kKernelNames.at(static_cast<std::size_t>(kernel));
 }
+
+std::string_view to_string(Racing racing) { return kRacingNames.at(static_cast<std::size_t>(racing)); }
+
+std::string_view to_string(Math math) { return kMathNames.at(static_cast<std::size_t>(math)); }
+
+CudaKernel parse_cuda_kernel(std::string_view name) {
+  return parse_name<CudaKernel>(kKernelNames, name, "a kernel");
+}
+
+Racing parse_racing(std::string_view name) {
+  return parse_name<Racing>(kRacingNames, name, "a way of racing");
+}
+
+Math parse_math(std::string_view name) { return parse_name<Math>(kMathNames, name, "a kind of math"); }
 
 std::string_view to_string(Loss loss) { return kLossNames.at(static_cast<std::size_t>(loss)); }
 

@@ -29,6 +29,7 @@ class Backpropagator::Impl {
       refuse("the gradient has room for ", theta_gradient.size(),
              " values, but the architecture has ", model_.theta().size(), " parameters");
     }
+    if (call.choice != nullptr) *call.choice = {};
     Placed& placed = prepare(input_gradients.has_value(), learning_device(options_, inputs.memory));
     // A call that is cut short, by an exception or a fork, takes its learner with it.
     std::unique_ptr<Learner> learner = std::move(placed.learner);

@@ -55,6 +55,7 @@ void emit_rows(ScalarGraph graph, const Patches& patches, const Tuning& tuning,
   result.rows.outputs.resize(output_count);
   result.patch_starts = patches.starts;
   result.dense_patch_count = patches.dense_count;
+  result.square_count = patches.square_count;
 }
 
 // Gives everything that the rows and the patches name a place in the state.

@@ -33,6 +33,7 @@ struct GradientProgram {
   std::vector<std::uint32_t> patch_starts;
   std::vector<std::uint32_t> patch_operands;
   std::uint32_t dense_patch_count = 0;
+  std::uint32_t square_count = 0;
   /// The patches' sums that make each gradient, and then the loss.
   std::vector<std::uint32_t> share_starts;
   std::vector<std::uint32_t> shares;
@@ -49,7 +50,7 @@ struct GradientProgram {
   [[nodiscard]] std::size_t sum_count() const { return (patch_starts.size() - 1) * kPatchSums; }
   [[nodiscard]] PatchView patches() const {
     return {patch_starts.data(), patch_operands.data(),
-            static_cast<std::uint32_t>(patch_starts.size() - 1), dense_patch_count};
+            static_cast<std::uint32_t>(patch_starts.size() - 1), dense_patch_count, square_count};
   }
   /// With the constants in place, and zeros before them.
   template <typename T>

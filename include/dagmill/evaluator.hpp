@@ -73,8 +73,12 @@ class Evaluator {
   /// As given, with the precision and the threads filled in.
   [[nodiscard]] const Options& options() const;
   [[nodiscard]] Summary summary() const;
-  /// The device, kernel and tile that `rows` rows on the host would run with, in words.
+  /// The device, kernel and tile that `rows` rows would run with, in words. On a GPU that is the
+  /// fastest way that calls of this size have shown so far.
   [[nodiscard]] std::string describe_kernel(std::size_t rows) const;
+  /// The code that a GPU would generate, with the weights built in. It needs no GPU. Throws
+  /// InputError if the model is too large for that, and DeviceError in a build without CUDA.
+  [[nodiscard]] std::string ptx() const;
 
  private:
   class Impl;

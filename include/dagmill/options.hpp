@@ -18,9 +18,37 @@ enum class CudaKernel : std::uint8_t {
   shared_tile,  ///< One launch; a block keeps its tile's live values in shared memory.
   cached_tile,  ///< One launch; a block keeps them in device memory, read through its L1 cache.
   wave,         ///< A launch for each wave, across the whole device.
+  row,          ///< One launch; a block takes one row, with a thread for each node.
+  /// Code that is generated for the model. It takes the weights as arguments, and so serves every
+  /// checkpoint, if they are few enough; otherwise it is `baked`.
+  generated,
+  baked,  ///< Generated code with the weights of one checkpoint built in.
+};
+
+/// How a GPU finds the fastest of the ways that give the same bits.
+enum class Racing : std::uint8_t {
+  /// Times them on the caller's own calls, in a twentieth of the time that those take. Generates
+  /// code once the calls have taken as long as that will.
+  gradual,
+  eager,  ///< Tries them all and generates code at once, whatever that costs.
+  off,    ///< Keeps the first guess.
+};
+
+/// How coarsely float32 sums may be multiplied. It is a permission: a device or a layer that gains
+/// nothing computes exactly.
+enum class Math : std::uint8_t {
+  exact,
+  bf16x3,  ///< Tensor cores, with three bfloat16 products for each: errors near 1e-5.
+  fp16,    ///< Tensor cores, in half precision: errors near 1e-3.
 };
 
 std::string_view to_string(CudaKernel kernel);
+std::string_view to_string(Racing racing);
+std::string_view to_string(Math math);
+/// By name, in any case. They throw InputError, which lists the names.
+CudaKernel parse_cuda_kernel(std::string_view name);
+Racing parse_racing(std::string_view name);
+Math parse_math(std::string_view name);
 
 /// Overrides of the built-in rules, for tests and benchmarks. One that cannot apply to the model
 /// or the machine throws InputError.
@@ -31,12 +59,16 @@ struct Tuning {
   int group_width = 8;
   /// One of `instruction_sets()`, or empty for the best.
   std::string instruction_set{};
+  /// Populations, many checkpoints and gradients have no generated code, and take either kind of it
+  /// as `automatic`.
   CudaKernel cuda_kernel = CudaKernel::automatic;
   /// The bytes of one value for a whole tile, or 0 for the rule's choice. The CPU takes 64, 256,
   /// 512, or 1 for a row at a time; CUDA takes 64, 128, 256 or 512.
   int tile_bytes = 0;
   /// Threads in a CUDA block, a multiple of 32, or 0 for the rule's choice.
   int block_threads = 0;
+  /// Among the ways that the three settings above leave open.
+  Racing racing = Racing::gradual;
 };
 
 struct Options {
@@ -46,6 +78,15 @@ struct Options {
   /// CPU threads; 0 means `available_threads()`.
   int threads = 0;
   Tuning tuning{};
+  Math math = Math::exact;
+  /// Told of what a user should know, but is no error.
+  std::function<void(std::string_view)> notice{};
+};
+
+/// How a call ran.
+struct Choice {
+  std::string kernel;   ///< The device, kernel and tile, in words.
+  bool settled = true;  ///< Whether calls of its size have no other way left to try.
 };
 
 /// What may vary from call to call.
@@ -58,6 +99,8 @@ struct Call {
   std::span<const std::uint8_t> active{};
   /// Called now and then on the calling thread. What it throws ends the call, and is passed on.
   std::function<void()> poll{};
+  /// If given, it is told how an evaluation, a loss or a GPU's gradient ran.
+  Choice* choice = nullptr;
 };
 
 /// A mean over rows. Targets are one row for each input row: as wide as the outputs, or, for the

@@ -10,29 +10,26 @@
 namespace dagmill::cuda {
 
 /// values[tile][slot][row], as the cached tile kernel and the wave kernel leave them.
-template <typename T>
 struct Slice {
-  const T* values;
-  std::size_t tile_values;
-  std::uint32_t tile_rows;
+  unsigned char* values;
+  std::size_t tile_bytes;
+  std::uint32_t slot_bytes;
+  std::size_t first_row;  ///< In the batch: a whole number of chunks.
   std::uint32_t rows;
 };
 
-/// sums[part][sum]. The rows of every slice are dealt out to the parts, each of which has one
-/// writer.
+/// sums[part][sum]. A batch is cut into chunks of rows, which are dealt out to the parts in turn.
+/// Each part has one writer, who adds its chunks in order, so the slices have no say in the bits.
 struct Totals {
   double* sums;
   std::size_t sum_count;
   std::uint32_t parts;
+  std::uint32_t chunk_rows;
 };
 
-/// How many parts keep `warps` warps busy, for slices of at most `row_bytes` in each slot.
-std::uint32_t part_count(std::uint32_t patches, std::size_t row_bytes, std::size_t warps);
-
-/// Adds the slice's products to the totals or, with `restart`, replaces them.
+/// Adds the slice's products to the totals. A part's first chunk replaces what it held.
 template <typename T>
-cudaError_t add_patches(PatchView patches, Slice<T> slice, Totals totals, bool restart,
-                        cudaStream_t stream);
+cudaError_t add_patches(PatchView patches, Slice slice, Totals totals, cudaStream_t stream);
 
 template <typename T>
 struct Learning {

@@ -8,42 +8,72 @@
 namespace dagmill::cuda {
 namespace {
 
-constexpr unsigned kWarp = 32;
 constexpr unsigned kWholeWarp = 0xFFFFFFFF;
-constexpr unsigned kPatchThreads = 256;
+// A square takes 168 registers in float32, and all that there are in float64.
+template <typename T, bool kSquares>
+constexpr unsigned kBlockWarps = kSquares && sizeof(T) == 4 ? 12 : 8;
 
-template <typename T>
 struct PatchArguments {
   PatchView patches;
-  Slice<T> slice;
+  Slice slice;
   Totals totals;
-  bool restart;
 };
 
-// Adds one pack of rows of one use of a patch. Only the first `rows` of them exist.
-template <bool kDense, typename T>
-DAGMILL_OP void add_pack(const std::uint32_t* operands, const T* pack, std::uint32_t tile_rows,
-                         std::uint32_t rows, T (&sums)[kPatchSums]) {
+// Some rows of the slice, and where their sums go.
+struct Chunk {
+  std::uint32_t first_row;
+  std::uint32_t end_row;
+  double* totals;
+  bool is_first;
+};
+
+// Adds one use of a patch, or of a square with a side of 2, over this lane's rows of a chunk.
+//
+// With kGuarded, rows past the end are left out and a zero delta silences any value.
+template <int kSide, bool kDense, bool kGuarded, typename T>
+DAGMILL_OP void add_use(const Slice& slice, Chunk chunk, const std::uint32_t* use,
+                        std::uint32_t patch_stride, T (&sums)[kSide * kSide][kPatchSums]) {
   using Slots = Array<std::uint32_t, kStripSources>;
-  const auto load = [&](std::uint32_t slot) {
-    return load_constant<Pack<T>>(pack + std::size_t{slot} * tile_rows);
-  };
-  const auto deltas = load_constant<Array<std::uint32_t, kPatchStrips>>(operands);
-  Pack<T> values[kStripSources];
+  constexpr int kLists = kDense ? kSide : kPatchStrips;
+  Slots deltas[kSide];
+  Slots sources[kLists];
 #pragma unroll
-  for (unsigned strip = 0; strip < kPatchStrips; ++strip) {
-    if (!kDense || strip == 0) {
-      const auto sources = load_constant<Slots>(operands + kPatchStrips + strip * kStripSources);
+  for (int i = 0; i < kSide; ++i) deltas[i] = load_constant<Slots>(use + i * kSide * patch_stride);
 #pragma unroll
-      for (unsigned i = 0; i < kStripSources; ++i) values[i] = load(sources.at[i]);
-    }
-    const Pack<T> delta = load(deltas.at[strip]);
+  for (int j = 0; j < kLists; ++j) {
+    sources[j] =
+        load_constant<Slots>(use + kPatchStrips + j * (kDense ? patch_stride : kStripSources));
+  }
+
+#pragma unroll 1
+  for (std::uint32_t row = chunk.first_row + threadIdx.x % kWarp * kPackRows<T>;
+       row < chunk.end_row; row += kWarp * kPackRows<T>) {
+    const std::uint32_t byte = row * sizeof(T);
+    unsigned char* const pack = held_in_register<false>(
+        slice.values + (byte >> (__ffs(slice.slot_bytes) - 1)) * slice.tile_bytes +
+        (byte & (slice.slot_bytes - 1)));
+    const auto load = [&](std::uint32_t slot) {
+      return load_constant<Pack<T>>(pack + std::size_t{slot} * slice.slot_bytes);
+    };
+    Pack<T> values[kSide * kStripSources];
 #pragma unroll
-    for (unsigned row = 0; row < kPackRows<T>; ++row) {
+    for (unsigned strip = 0; strip < kSide * kPatchStrips; ++strip) {
+      if (!kDense || strip == 0) {
 #pragma unroll
-      for (unsigned i = 0; i < kStripSources; ++i) {
-        T& sum = sums[strip * kStripSources + i];
-        sum = chain(row < rows ? delta.at[row] : T{0}, values[i].at[row], sum);
+        for (unsigned i = 0; i < kSide * kStripSources; ++i) {
+          values[i] = load(sources[strip + i / kStripSources].at[i % kStripSources]);
+        }
+      }
+      const Pack<T> delta = load(deltas[strip / kPatchStrips].at[strip % kPatchStrips]);
+#pragma unroll
+      for (unsigned k = 0; k < kPackRows<T>; ++k) {
+#pragma unroll
+        for (unsigned i = 0; i < kSide * kStripSources; ++i) {
+          T& sum = sums[strip / kPatchStrips * kSide + i / kStripSources]
+                       [strip % kPatchStrips * kStripSources + i % kStripSources];
+          sum = kGuarded ? chain(row + k < chunk.end_row ? delta.at[k] : T{0}, values[i].at[k], sum)
+                         : mul_add(delta.at[k], values[i].at[k], sum);
+        }
       }
     }
   }
@@ -67,64 +97,94 @@ DAGMILL_OP T add_lanes(T (&sums)[kPatchSums], unsigned lane) {
   }
 }
 
-// A warp takes one patch through one part of the rows, with its lanes across packs of rows.
-//
-// Layout    block row y is part y. A block's patches are neighbours, and share their deltas in L1.
-// Sync      none: each total has one writer and no atomics, so the order of addition is fixed.
-template <typename T>
-__global__ void __launch_bounds__(kPatchThreads) patch_kernel(const PatchArguments<T> arguments) {
+// Adds a chunk to the totals of a patch or a square. Without kGuarded it needs whole packs of rows,
+// and adds nothing and returns false where it met a NaN.
+template <int kSide, bool kDense, bool kGuarded, typename T>
+DAGMILL_OP bool add_chunk(const PatchArguments& arguments, std::uint32_t patch, Chunk chunk) {
   const PatchView& patches = arguments.patches;
-  const Slice<T>& slice = arguments.slice;
   const unsigned lane = threadIdx.x % kWarp;
-  const unsigned patch = blockIdx.x * (kPatchThreads / kWarp) + threadIdx.x / kWarp;
-  if (patch >= patches.count) return;
-  const std::uint32_t* const first_use = patches.operands + __ldg(patches.starts + patch);
-  const std::uint32_t* const end = patches.operands + __ldg(patches.starts + patch + 1);
-
-  T sums[kPatchSums] = {};
-  for (std::uint32_t row = (blockIdx.y * kWarp + lane) * kPackRows<T>; row < slice.rows;
-       row += gridDim.y * kWarp * kPackRows<T>) {
-    const T* const pack =
-        slice.values + row / slice.tile_rows * slice.tile_values + row % slice.tile_rows;
-    if (patch < patches.dense_count) {
-      for (const std::uint32_t* use = first_use; use < end; use += kPatchOperands<true>) {
-        add_pack<true>(use, pack, slice.tile_rows, slice.rows - row, sums);
-      }
-    } else {
-      for (const std::uint32_t* use = first_use; use < end; use += kPatchOperands<false>) {
-        add_pack<false>(use, pack, slice.tile_rows, slice.rows - row, sums);
-      }
-    }
+  const std::uint32_t first = __ldg(patches.starts + patch);
+  const std::uint32_t size = __ldg(patches.starts + patch + 1) - first;
+  T sums[kSide * kSide][kPatchSums] = {};
+  for (std::uint32_t use = first; use < first + size; use += kPatchOperands<kDense>) {
+    add_use<kSide, kDense, kGuarded>(arguments.slice, chunk, patches.operands + use, size, sums);
   }
 
-  const T sum = add_lanes(sums, lane);
-  if (lane >= kPatchSums) return;
-  double& total =
-      arguments.totals
-          .sums[blockIdx.y * arguments.totals.sum_count + std::size_t{patch} * kPatchSums + lane];
-  total = arguments.restart ? sum : total + sum;
+  T results[kSide * kSide];
+  bool has_nan = false;
+#pragma unroll
+  for (int i = 0; i < kSide * kSide; ++i) {
+    results[i] = add_lanes(sums[i], lane);
+    has_nan |= is_nan(results[i]);
+  }
+  if (!kGuarded && __any_sync(kWholeWarp, has_nan)) return false;
+  if (lane >= kPatchSums) return true;
+#pragma unroll
+  for (int i = 0; i < kSide * kSide; ++i) {
+    double& total = chunk.totals[(std::size_t{patch} + i) * kPatchSums + lane];
+    total = chunk.is_first ? results[i] : total + results[i];
+  }
+  return true;
+}
+
+template <int kSide, bool kDense, typename T>
+DAGMILL_OP void add_part(const PatchArguments& arguments, std::uint32_t patch) {
+  const Slice& slice = arguments.slice;
+  const Totals& totals = arguments.totals;
+  for (std::uint32_t row = blockIdx.y * totals.chunk_rows; row < slice.rows;
+       row += totals.parts * totals.chunk_rows) {
+    const std::size_t index = (slice.first_row + row) / totals.chunk_rows;
+    const Chunk chunk{row, min(row + totals.chunk_rows, slice.rows),
+                      totals.sums + index % totals.parts * totals.sum_count, index < totals.parts};
+    if (chunk.end_row % kPackRows<T> == 0 &&
+        add_chunk<kSide, kDense, false, T>(arguments, patch, chunk)) {
+      continue;
+    }
+#pragma unroll 1
+    for (int i = 0; i < kSide * kSide; ++i) add_chunk<1, kDense, true, T>(arguments, patch + i, chunk);
+  }
+}
+
+// A warp takes one patch, or one square, through the chunks of one part, with its lanes across
+// packs of rows.
+//
+// Layout    a block row for each part. A block's patches are neighbours, and share deltas in L1.
+// Sync      none: each total has one writer and no atomics, so the order of addition is fixed.
+template <typename T, bool kSquares>
+__global__ void __launch_bounds__((kBlockWarps<T, kSquares> * kWarp), kSquares ? 1 : 2)
+    patch_kernel(const __grid_constant__ PatchArguments arguments) {
+  constexpr std::uint32_t kSquare = kSquareSide * kSquareSide;
+  const PatchView& patches = arguments.patches;
+  const unsigned warp = blockIdx.x * kBlockWarps<T, kSquares> + threadIdx.x / kWarp;
+  if constexpr (kSquares) {
+    if (warp < patches.square_count) add_part<kSquareSide, true, T>(arguments, kSquare * warp);
+  } else if (const unsigned patch = kSquare * patches.square_count + warp;
+             patch < patches.dense_count) {
+    add_part<1, true, T>(arguments, patch);
+  } else if (patch < patches.count) {
+    add_part<1, false, T>(arguments, patch);
+  }
 }
 
 }  // namespace
 
-std::uint32_t part_count(std::uint32_t patches, std::size_t row_bytes, std::size_t warps) {
-  constexpr std::size_t kMostParts = 256;  // One thread adds them up.
-  const std::size_t by_rows = (row_bytes + kWarp * kPackBytes - 1) / (kWarp * kPackBytes);
-  return static_cast<std::uint32_t>(
-      std::clamp<std::size_t>(std::min(by_rows, warps / (patches + 1)), 1, kMostParts));
-}
-
 template <typename T>
-cudaError_t add_patches(PatchView patches, Slice<T> slice, Totals totals, bool restart,
-                        cudaStream_t stream) {
-  constexpr unsigned kBlockPatches = kPatchThreads / kWarp;
-  if (patches.count == 0) return cudaSuccess;
-  return launch(patch_kernel<T>,
-                dim3((patches.count + kBlockPatches - 1) / kBlockPatches, totals.parts),
-                kPatchThreads, 0, stream, PatchArguments<T>{patches, slice, totals, restart});
+cudaError_t add_patches(PatchView patches, Slice slice, Totals totals, cudaStream_t stream) {
+  const PatchArguments arguments{patches, slice, totals};
+  const unsigned parts =
+      std::min(totals.parts, (slice.rows + totals.chunk_rows - 1) / totals.chunk_rows);
+  const auto run = [&](const void* kernel, unsigned block_warps, std::uint32_t warps) {
+    if (warps == 0) return cudaSuccess;
+    return Queue{stream}.launch(kernel, {(warps + block_warps - 1) / block_warps, parts},
+                                block_warps * kWarp, 0, &arguments);
+  };
+  const cudaError_t status = run(entry_of(patch_kernel<T, true>), kBlockWarps<T, true>, patches.square_count);
+  if (status != cudaSuccess) return status;
+  return run(entry_of(patch_kernel<T, false>), kBlockWarps<T, false>,
+             patches.count - kSquareSide * kSquareSide * patches.square_count);
 }
 
-template cudaError_t add_patches(PatchView, Slice<float>, Totals, bool, cudaStream_t);
-template cudaError_t add_patches(PatchView, Slice<double>, Totals, bool, cudaStream_t);
+template cudaError_t add_patches<float>(PatchView, Slice, Totals, cudaStream_t);
+template cudaError_t add_patches<double>(PatchView, Slice, Totals, cudaStream_t);
 
 }  // namespace dagmill::cuda

@@ -6,31 +6,17 @@
 
 #include <cstddef>
 
+#include "dagmill/options.hpp"
+
 /// The execution policy of Thrust's algorithms. They are queued, and not waited for.
 #define DAGMILL_THRUST_POLICY(stream) thrust::cuda::par_nosync.on(stream)
 
 namespace dagmill::cuda {
 
+/// A kernel as the runtime's functions take it.
 template <typename Arguments>
-cudaError_t launch(void (*kernel)(Arguments), dim3 grid, unsigned block_threads,
-                   std::size_t shared_bytes, cudaStream_t stream, Arguments arguments) {
-  void* pointers[] = {&arguments};
-  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, dim3(block_threads),
-                          pointers, shared_bytes, stream);
-}
-
-/// Adds a launch to a graph, after `last` if there is one, and makes it the last.
-template <typename Arguments>
-cudaError_t add_launch(void (*kernel)(Arguments), dim3 grid, unsigned block_threads,
-                       cudaGraph_t graph, cudaGraphNode_t& last, Arguments arguments) {
-  void* pointers[] = {&arguments};
-  const cudaKernelNodeParams parameters{.func = reinterpret_cast<void*>(kernel),
-                                        .gridDim = grid,
-                                        .blockDim = dim3(block_threads),
-                                        .kernelParams = pointers};
-  const cudaGraphNode_t previous = last;
-  return cudaGraphAddKernelNode(&last, graph, previous != nullptr ? &previous : nullptr,
-                                previous != nullptr ? 1 : 0, &parameters);
+const void* entry_of(void (*kernel)(Arguments)) {
+  return reinterpret_cast<const void*>(kernel);
 }
 
 template <typename T>
@@ -54,9 +40,42 @@ __device__ __forceinline__ unsigned char* held_in_register(unsigned char* pointe
   }
 }
 
-/// Starts to bring a line of device memory into L1.
-__device__ __forceinline__ void prefetch(const void* address) {
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+/// Keeps the assembler from dropping the loads that made a word which nothing needs.
+__device__ __forceinline__ void pretend_to_use(unsigned word) {
+  if (word == 0x9E3779B9) __nanosleep(0);
+}
+
+/// Rounds two floats to the 16 bits that `kMath` multiplies in. The first takes the low half.
+template <Math kMath>
+__device__ __forceinline__ unsigned round_pair(float first, float second) {
+  unsigned pair = 0;
+#if __CUDA_ARCH__ >= 800
+  if constexpr (kMath == Math::fp16) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  }
+#endif
+  return pair;
+}
+
+/// c += a b on the tensor cores, for a warp's fragments of 16 x 16 and 16 x 8 matrices.
+template <Math kMath>
+__device__ __forceinline__ void multiply_fragments(const unsigned (&a)[4], const unsigned (&b)[2],
+                                                   float (&c)[4]) {
+#if __CUDA_ARCH__ >= 800
+#define DAGMILL_MMA(type)                                                       \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                    \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"    \
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                          \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+  if constexpr (kMath == Math::fp16) {
+    DAGMILL_MMA("f16");
+  } else {
+    DAGMILL_MMA("bf16");
+  }
+#undef DAGMILL_MMA
+#endif
 }
 
 /// Keeps a NaN. In float32 that is two instructions from sm_80 on.

@@ -54,20 +54,11 @@ cudaError_t convert(StackView<const From> from, StackView<To> to, const std::uin
 }
 
 template <typename T>
-cudaError_t look_up(const Ref* refs, const T* constants, MatrixView<const T> theta,
-                    MatrixView<const T> uniforms, MatrixView<T> values, cudaStream_t stream) {
+cudaError_t look_up(Binding<T> binding, MatrixView<T> values, cudaStream_t stream) {
   return for_each_index(values.rows * values.columns, stream, [=] __device__(std::size_t index) {
     const std::size_t row = index / values.columns;
     const std::size_t column = index % values.columns;
-    const Ref ref = refs[column];
-    T& value = values.data[row * values.stride + column];
-    if (ref.kind() == Ref::Kind::constant) {
-      value = constants[ref.index()];
-    } else if (ref.index() < theta.columns) {
-      value = theta.data[row * theta.stride + ref.index()];
-    } else {
-      value = uniforms.data[row * uniforms.stride + ref.index() - theta.columns];
-    }
+    values.data[row * values.stride + column] = *binding.find(binding.refs[column], row);
   });
 }
 
@@ -165,10 +156,8 @@ template cudaError_t convert(StackView<const float>, StackView<double>, const st
                              cudaStream_t);
 template cudaError_t convert(StackView<const double>, StackView<float>, const std::uint8_t*,
                              cudaStream_t);
-template cudaError_t look_up(const Ref*, const float*, MatrixView<const float>,
-                             MatrixView<const float>, MatrixView<float>, cudaStream_t);
-template cudaError_t look_up(const Ref*, const double*, MatrixView<const double>,
-                             MatrixView<const double>, MatrixView<double>, cudaStream_t);
+template cudaError_t look_up(Binding<float>, MatrixView<float>, cudaStream_t);
+template cudaError_t look_up(Binding<double>, MatrixView<double>, cudaStream_t);
 template cudaError_t add_losses(Loss, StackView<const float>, StackView<const float>,
                                 const std::uint8_t*, double*, cudaStream_t);
 template cudaError_t add_losses(Loss, StackView<const double>, StackView<const double>,

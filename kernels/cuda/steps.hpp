@@ -8,9 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "dagmill/matrix.hpp"
-#include "dagmill/options.hpp"
-#include "dagmill/ref.hpp"
+#include "kernels/cuda/kernels.hpp"
 
 namespace dagmill::cuda {
 
@@ -19,11 +17,9 @@ template <typename From, typename To>
 cudaError_t convert(StackView<const From> from, StackView<To> to, const std::uint8_t* active,
                     cudaStream_t stream);
 
-/// Looks up `values.columns` Refs for each checkpoint, which is a row of each matrix. A parameter
-/// past the end of θ is a uniform.
+/// Looks up the first `values.columns` Refs of the binding, for each checkpoint.
 template <typename T>
-cudaError_t look_up(const Ref* refs, const T* constants, MatrixView<const T> theta,
-                    MatrixView<const T> uniforms, MatrixView<T> values, cudaStream_t stream);
+cudaError_t look_up(Binding<T> binding, MatrixView<T> values, cudaStream_t stream);
 
 /// How many doubles `add_losses` needs for each member.
 std::size_t loss_scratch_size(std::size_t rows);

@@ -10,9 +10,9 @@
 
 namespace dagmill::cuda {
 
-/// Values that move in 16-byte accesses.
+/// Values that move in as few accesses as can be.
 template <typename T, int kCount>
-struct alignas(kPackBytes) Array {
+struct alignas(kCount * sizeof(T) < kPackBytes ? kCount * sizeof(T) : kPackBytes) Array {
   T at[kCount];
 };
 
@@ -24,7 +24,8 @@ using Pack = Array<T, kPackRows<T>>;
 /// Reads a record of the program or its weights, which nothing writes while a kernel runs.
 template <typename Record>
 DAGMILL_OP Record load_constant(const void* address) {
-  using Word = std::conditional_t<sizeof(Record) == sizeof(uint2), uint2, uint4>;
+  using Word = std::conditional_t<sizeof(Record) == 4, unsigned,
+                                  std::conditional_t<sizeof(Record) == 8, uint2, uint4>>;
   Word words[sizeof(Record) / sizeof(Word)];
 #pragma unroll
   for (unsigned i = 0; i < sizeof(Record) / sizeof(Word); ++i) {
@@ -35,25 +36,47 @@ DAGMILL_OP Record load_constant(const void* address) {
   return record;
 }
 
-/// The threads that work on one tile: a block, or for the wave kernel a row of blocks.
-struct Team {
+/// A thread's place among those that work on one tile: a block, or for the wave kernel a row of
+/// blocks.
+struct Rank {
   unsigned thread;
-  unsigned size;
+  unsigned of;
 };
 
-/// values[slot][row], so that the threads of one node read consecutive packs. In shared memory,
-/// 32-bit offsets are enough.
-template <typename T, bool kShared>
+/// values[slot][row], so that the threads of one node read consecutive packs. For the row kernel a
+/// pack is one value, and so is a slot.
+template <typename Real, CudaKernel kTileKernel, Form kTileForm>
 struct Tile {
-  using Offset = std::conditional_t<kShared, std::uint32_t, std::size_t>;
+  using T = Real;
+  static constexpr Form kForm = kTileForm;
+  static constexpr bool kShared = has_shared_values(kTileKernel);
+  static constexpr int kRows = kTileKernel == CudaKernel::row ? 1 : kPackRows<T>;
+  using Rows = Array<T, kRows>;
+  using Slot = std::conditional_t<kShared, ShortSlot, std::uint32_t>;
+
+  /// One pack of each slot: all that a thread sees while it computes a node.
+  struct Lane {
+    using Of = Tile;
+
+    DAGMILL_OP Rows& operator[](std::uint32_t slot) const {
+      using Offset = std::conditional_t<kShared, std::uint32_t, std::size_t>;
+      const std::uint32_t byte = has_panels(kForm) ? (pack ^ swizzle_of(slot)) * kPackBytes : 0;
+      return *reinterpret_cast<Rows*>(bytes + (Offset{slot} * slot_bytes + byte));
+    }
+
+    unsigned char* bytes;  ///< Without a swizzle, from the pack on.
+    std::uint32_t slot_bytes;
+    std::uint32_t pack;
+  };
+
+  DAGMILL_OP Lane lane(std::uint32_t pack) const {
+    return {has_panels(kForm) ? bytes : bytes + pack * kPackBytes,
+            kRows == 1 ? std::uint32_t{sizeof(T)} : slot_bytes, pack};
+  }
+  DAGMILL_OP std::uint32_t rows() const { return slot_bytes / sizeof(T); }
 
   unsigned char* bytes;
   std::uint32_t slot_bytes;
-
-  DAGMILL_OP Pack<T>& pack(std::uint32_t slot, std::uint32_t byte) const {
-    return *reinterpret_cast<Pack<T>*>(bytes + byte + Offset{slot} * slot_bytes);
-  }
-  DAGMILL_OP std::uint32_t rows() const { return slot_bytes / sizeof(T); }
 };
 
 /// Copies between a tile and the first rows of a matrix: into the tile if the matrix is const, and
@@ -62,7 +85,7 @@ struct Tile {
 /// A thread transposes one pack. A warp takes 8 columns by 4 packs, so it uses whole sectors of
 /// the matrix and 64 consecutive bytes of each slot. Rows past the matrix's end become zeros.
 template <typename Element, typename TileType, typename SlotOf>
-DAGMILL_OP void exchange_rows(Team team, TileType tile, Element* matrix, std::size_t stride,
+DAGMILL_OP void exchange_rows(Rank rank, TileType tile, Element* matrix, std::size_t stride,
                               std::uint32_t rows, std::uint32_t columns, SlotOf slot_of) {
   using T = std::remove_const_t<Element>;
   constexpr unsigned kPacksTogether = 4;
@@ -70,18 +93,18 @@ DAGMILL_OP void exchange_rows(Team team, TileType tile, Element* matrix, std::si
   if (columns == 0) return;
 
   // Threads that the columns leave over take further bands of rows.
-  const unsigned quad = team.thread / kPacksTogether;
-  const unsigned quads = team.size / kPacksTogether;
+  const unsigned quad = rank.thread / kPacksTogether;
+  const unsigned quads = rank.of / kPacksTogether;
   const unsigned bands_at_once = quads > columns ? quads / columns : 1;
   const unsigned first_band = quad / columns;
   if (first_band >= bands_at_once) return;
 
-  for (unsigned row = first_band * kBandRows + team.thread % kPacksTogether * kPackRows<T>;
+  for (unsigned row = first_band * kBandRows + rank.thread % kPacksTogether * kPackRows<T>;
        row < tile.rows(); row += bands_at_once * kBandRows) {
     Element* const first_row = matrix + row * stride;
 #pragma unroll 2
     for (unsigned column = quad - first_band * columns; column < columns; column += quads) {
-      Pack<T>& home = tile.pack(slot_of(column), row * sizeof(T));
+      Pack<T>& home = tile.lane(row / kPackRows<T>)[slot_of(column)];
       Pack<T> pack{};
       if constexpr (!std::is_const_v<Element>) pack = home;
 #pragma unroll

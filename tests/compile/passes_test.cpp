@@ -5,6 +5,8 @@
 #include "dagmill/builder.hpp"
 #include "dagmill/generate.hpp"
 #include "host/compile/blocking.hpp"
+#include "host/compile/panels.hpp"
+#include "host/compile/reschedule.hpp"
 #include "host/runtime/member.hpp"
 
 namespace dagmill {
@@ -54,15 +56,15 @@ TEST(Slots, FollowTheWidthOfTheGraphAndNotItsDepth) {
   EXPECT_EQ(program_of(scattered_net({.width = 50, .layers = 40, .fan_in = 8})).slot_count, 100);
 }
 
-// One kernel of three taps at each position of each channel, and then the maximum of each 16.
-Model convolution_with_pooling(std::uint32_t positions, std::uint32_t channels) {
+// One kernel at each position of each channel, and then the maximum of each 16.
+Model convolution_with_pooling(std::uint32_t positions, std::uint32_t channels, std::uint32_t taps = 3) {
   Builder builder;
-  const Ref x = builder.add_inputs(positions + 2);
-  const Ref w = builder.add_parameter("w", {channels, 3});
+  const Ref x = builder.add_inputs(positions + taps - 1);
+  const Ref w = builder.add_parameter("w", {channels, taps});
   const auto sum = builder.add_function(Activation::relu);
   const auto max = builder.add_function(Reduce::max);
   for (std::uint32_t i = 0; i < channels * positions; ++i) {
-    builder.add_node(sum, RefList::run(x + i / channels, 3), RefList::run(w + i % channels * 3, 3));
+    builder.add_node(sum, RefList::run(x + i / channels, taps), RefList::run(w + i % channels * taps, taps));
   }
   for (std::uint32_t i = 0; i < channels * positions / 16; ++i) {
     const Ref first = Ref::value(i / channels * 16 * channels + i % channels);
@@ -70,12 +72,47 @@ Model convolution_with_pooling(std::uint32_t positions, std::uint32_t channels) 
         builder.add_node(max, RefList::run(first, 16, static_cast<std::int32_t>(channels)),
                          RefList::run(Ref::one(), 16, 0)));
   }
-  const Matrix<double> theta = random_rows<double>(channels, 3);
+  const Matrix<double> theta = random_rows<double>(channels, taps);
   return {std::move(builder).build(), Checkpoint({theta.values().begin(), theta.values().end()})};
 }
 
 TEST(Levelize, PoolsAConvolutionBeforeAllOfItExists) {
   EXPECT_LT(program_of(convolution_with_pooling(512, 16)).slot_count, 512 * 16 / 4);
+}
+
+TEST(Reschedule, GivesTheFewestWavesAtThePriceOfSlots) {
+  const Program deep = program_of(convolution_with_pooling(512, 16));
+  const Program shallow = reschedule(deep, {.fewest_waves = true});
+  EXPECT_GT(deep.wave_count(), 10);
+  EXPECT_EQ(deep.depth, 2);
+  EXPECT_EQ(shallow.wave_count(), 2);
+  EXPECT_EQ(shallow.edge_count, deep.edge_count);
+  EXPECT_EQ(shallow.grouped_edge_count, deep.grouped_edge_count);
+}
+
+TEST(Reschedule, CutsLayersOfBlocksToFitTheSlots) {
+  const Program whole = program_of(radix_net({.width = 512, .layers = 7}));
+  const Program cut = reschedule(whole, {.most_slots = 900});
+  EXPECT_EQ(whole.slot_count, 1024);
+  EXPECT_LE(cut.slot_count, 900);
+  EXPECT_EQ(cut.wave_count(), 2 * 7);
+}
+
+TEST(Panels, TakeWhatIsDenseEnoughForTheMath) {
+  const auto has_panels = [](double density, Math math) {
+    return find_panels(program_of(pruned_mlp({{256, 256}, density})), math).has_value();
+  };
+  EXPECT_FALSE(has_panels(1, Math::exact));
+  EXPECT_TRUE(has_panels(0.25, Math::bf16x3));
+  EXPECT_FALSE(has_panels(0.02, Math::fp16));
+  EXPECT_FALSE(find_panels(program_of(generate("tiny")), Math::fp16));
+}
+
+TEST(Panels, HoldTheMatricesOfAConvolutionOnce) {
+  const std::optional<Panels> panels = find_panels(reschedule(program_of(convolution_with_pooling(64, 32, 48)), {.fewest_waves = true}), Math::fp16);
+  ASSERT_TRUE(panels);
+  EXPECT_EQ(panels->strips.size(), 64);
+  EXPECT_EQ(panels->place_count, 32 * 48);
 }
 
 TEST(Emit, StoresTheWeightsOfAConvolutionOnce) {

@@ -1,7 +1,8 @@
 # One suite, compiled once and linked twice: to the library as it ships, and to the library's CUDA
 # code on the harness.
 
-add_library(conformance_suite OBJECT backend.cpp calls_test.cpp gradient_test.cpp members_test.cpp numbers_test.cpp)
+add_library(conformance_suite OBJECT
+  backend.cpp calls_test.cpp gradient_test.cpp members_test.cpp numbers_test.cpp panels_test.cpp ways_test.cpp)
 dagmill_configure_tests(conformance_suite)
 
 if(DAGMILL_SANITIZE)
@@ -43,6 +44,7 @@ function(compile_for_harness target)
 endfunction()
 
 file(GLOB kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu")
+list(FILTER kernels EXCLUDE REGEX "maths.cu$")
 add_library(simulated_kernels STATIC ${kernels})
 compile_for_harness(simulated_kernels)
 
@@ -50,9 +52,9 @@ compile_for_harness(simulated_kernels)
 file(GLOB backend CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/host/runtime/cuda/*.cpp")
 add_library(simulated_backend OBJECT ${backend} ../../host/train/cuda_learner.cpp device_memory.cpp)
 compile_for_harness(simulated_backend)
-set(simulated conformance_suite simulated_backend simulated_kernels cuda_on_cpu ${library})
+set(simulated conformance_suite simulated_backend dagmill_codegen simulated_kernels cuda_on_cpu ${library})
 
-add_executable(simulated_tests faults_test.cpp)
+add_executable(simulated_tests faults_test.cpp scripted_test.cpp)
 if(NOT DAGMILL_SANITIZE)
   target_sources(simulated_tests PRIVATE imports_test.cpp)
 endif()

@@ -76,13 +76,26 @@ auto with_arrays(const Backend& backend, Action action) {
 }
 
 Call call_of(const Backend& backend, std::span<const std::uint8_t> active = {}) {
-  return {.stream = backend.rows_on_device ? thread_stream() : nullptr, .active = active};
+  return {.stream = backend.rows_on_device ? thread_stream() : nullptr, .active = active, .choice = backend.choice};
 }
 
 Rows untouched(std::size_t rows, std::size_t columns) {
   Rows matrix(rows, columns);
   std::ranges::fill(matrix.values(), kUntouched);
   return matrix;
+}
+
+std::vector<Backend> every_panel_kernel() {
+  std::vector<Backend> backends;
+  for (const Math math : {Math::bf16x3, Math::fp16}) {
+    for (const CudaKernel kernel : {CudaKernel::shared_tile, CudaKernel::cached_tile, CudaKernel::wave}) {
+      const Tuning tuning{.cuda_kernel = kernel, .tile_bytes = 128 << (backends.size() + backends.size() / 3) % 3};
+      backends.push_back({"cuda_" + std::string(to_string(kernel)) + "_" + std::string(to_string(math)) + "_float32",
+                          {Device::cuda(), Precision::float32, 0, tuning, math},
+                          backends.size() % 2 == 0});
+    }
+  }
+  return backends;
 }
 
 std::vector<Backend> every_kernel() {
@@ -107,6 +120,12 @@ std::vector<Backend> every_kernel() {
           rows_on_device);
     }
   }
+  for (const CudaKernel kernel : {CudaKernel::row, CudaKernel::generated, CudaKernel::baked}) {
+    add_both_precisions(backends, "cuda_" + std::string(to_string(kernel)),
+                        {.device = Device::cuda(), .tuning = {.cuda_kernel = kernel}},
+                        kernel != CudaKernel::baked);
+  }
+  std::ranges::copy(every_panel_kernel(), std::back_inserter(backends));
   return backends;
 }
 
@@ -124,11 +143,19 @@ std::vector<Backend> every_device() {
   return backends;
 }
 
+std::vector<Backend> one_gpu() {
+  std::vector<Backend> backends;
+  add_both_precisions(backends, "cuda", {.device = Device::cuda()}, true);
+  return backends;
+}
+
 std::string name_of(const testing::TestParamInfo<Backend>& info) { return info.param.name; }
 
 }  // namespace
 
 INSTANTIATE_TEST_SUITE_P(, EveryKernel, testing::ValuesIn(every_kernel()), name_of);
+INSTANTIATE_TEST_SUITE_P(, EveryPanelKernel, testing::ValuesIn(every_panel_kernel()), name_of);
+INSTANTIATE_TEST_SUITE_P(, OneGpu, testing::ValuesIn(one_gpu()), name_of);
 INSTANTIATE_TEST_SUITE_P(, EveryDevice, testing::ValuesIn(every_device()), name_of);
 
 void add_both_precisions(std::vector<Backend>& backends, const std::string& name, Options options,
@@ -178,6 +205,10 @@ Rows Backend::rows(std::size_t count, std::size_t columns, std::uint64_t seed) c
 testing::AssertionResult Backend::matches_reference(const Model& model, std::size_t count) const {
   const Rows inputs = rows(count, model.input_count(), count);
   return is_close(evaluate(model, inputs), reference_outputs(model, inputs), tolerance());
+}
+
+testing::AssertionResult Backend::agree(const Rows& got, const Rows& want) const {
+  return options.math == Math::exact ? has_same_bits(got, want) : is_close(got, want, tolerance());
 }
 
 Rows Backend::evaluate(const Model& model, const Rows& inputs) const {

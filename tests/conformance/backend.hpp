@@ -13,6 +13,7 @@
 #include "dagmill/generate.hpp"
 #include "dagmill/population.hpp"
 #include "dagmill/training.hpp"
+#include "dagmill/verify.hpp"
 #include "tests/support/compare.hpp"
 
 namespace dagmill::conformance {
@@ -62,7 +63,9 @@ struct Backend {
   /// Seeded inputs that use all the bits of this precision.
   [[nodiscard]] Rows rows(std::size_t count, std::size_t columns, std::uint64_t seed = 0) const;
   [[nodiscard]] bool is_single() const { return options.precision == Precision::float32; }
-  [[nodiscard]] double tolerance() const { return is_single() ? 1e-4 : 1e-11; }
+  [[nodiscard]] double tolerance() const { return default_tolerance(*options.precision, options.math); }
+  /// The same bits or, where panels may have made only one of the two, close values.
+  [[nodiscard]] testing::AssertionResult agree(const Rows& got, const Rows& want) const;
   [[nodiscard]] testing::AssertionResult matches_reference(const Model& model,
                                                            std::size_t count) const;
 
@@ -73,6 +76,7 @@ struct Backend {
   std::size_t padding = 0;
   /// The type of the caller's arrays, if not that of the computation.
   std::optional<Precision> row_type;
+  Choice* choice = nullptr;  ///< For every call.
 };
 
 // NOLINTNEXTLINE(readability-identifier-naming): GoogleTest looks for this name.
@@ -95,6 +99,10 @@ class BackendTest : public testing::TestWithParam<Backend> {
 
 /// Each kernel, tile and instruction set in turn, in both precisions.
 class EveryKernel : public BackendTest {};
+/// Those of them that may use the tensor cores.
+class EveryPanelKernel : public BackendTest {};
+/// A GPU with rows on it and the built-in rules, in both precisions.
+class OneGpu : public BackendTest {};
 /// Each device and each place for the rows, with the built-in rules, in both precisions.
 class EveryDevice : public BackendTest {};
 

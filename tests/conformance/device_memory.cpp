@@ -40,4 +40,17 @@ void download(void* host, const void* device, std::size_t bytes) {
   check(cudaStreamSynchronize(stream()));
 }
 
+std::function<void()> capture(const std::function<void()>& queue) {
+  check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeGlobal));
+  queue();
+  cudaGraph_t graph = nullptr;
+  check(cudaStreamEndCapture(stream(), &graph));
+  cudaGraphExec_t executable = nullptr;
+  check(cudaGraphInstantiate(&executable, graph, 0));
+  check(cudaGraphDestroy(graph));
+  return [owner = std::shared_ptr<CUgraphExec_st>(executable, cudaGraphExecDestroy)] {
+    check(cudaGraphLaunch(owner.get(), stream()));
+  };
+}
+
 }  // namespace dagmill::conformance

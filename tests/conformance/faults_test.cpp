@@ -2,26 +2,15 @@
 
 #include <cuda_runtime_api.h>
 
-#include "tests/conformance/backend.hpp"
-#include "tests/support/cuda_on_cpu/harness.hpp"
+#include "tests/conformance/simulated.hpp"
 
 namespace dagmill::conformance {
 namespace {
 
 using cuda_on_cpu::Fault;
 
-Backend gpu(CudaKernel kernel = CudaKernel::automatic, std::vector<int> ordinals = {0}) {
-  return {"cuda",
-          {Device::cuda(std::move(ordinals)), Precision::float32, 1, {.cuda_kernel = kernel}}};
-}
-
-class Simulated : public testing::Test {
+class Simulated : public OnTheHarness {
  protected:
-  ~Simulated() override {
-    cuda_on_cpu::inject(Fault::none);
-    cuda_on_cpu::properties(0) = {};
-  }
-
   // Every kind of call, each checked against the reference.
   void use_everything(const Backend& backend) const {
     const Stack inputs{backend.rows(2 * 5, 4), 2};
@@ -65,7 +54,8 @@ class Simulated : public testing::Test {
 // The library keeps a few streams and pinned buffers between calls, so those are counted twice.
 TEST_F(Simulated, EachFailureIsADeviceErrorAndLeaksNothing) {
   for (const Backend& backend :
-       {gpu(CudaKernel::shared_tile), gpu(CudaKernel::cached_tile), gpu(CudaKernel::wave)}) {
+       {gpu(CudaKernel::shared_tile), gpu(CudaKernel::cached_tile), gpu(CudaKernel::wave),
+        gpu(CudaKernel::generated), gpu(CudaKernel::cached_tile, {1})}) {
     const auto sweep = [&] {
       for (const Fault fault : {Fault::allocation, Fault::launch, Fault::copy, Fault::kernel}) {
         EXPECT_GT(fail_each(fault, backend), 0);
@@ -105,6 +95,24 @@ TEST_F(Simulated, TrainingOutlivesEachFailureAndLeaksNothing) {
       EXPECT_TRUE(has_same_bits(gradient(), want));
     }
   }
+}
+
+TEST_F(Simulated, AGradientHasTheSameBitsInLessMemory) {
+  const Backend backend = gpu();
+  const Model model = pruned_mlp({{9, 17, 3}});
+  const Rows inputs = backend.rows(3001, 9);
+  const Rows targets = backend.rows(3001, 3);
+  const Backpropagator backpropagator(model, backend.options);
+  const auto launches_and_gradient = [&] {
+    const std::size_t before = cuda_on_cpu::activity().launches[0];
+    Rows gradient = backend.gradient(backpropagator, model.theta().size(), inputs, targets).theta;
+    return std::pair(cuda_on_cpu::activity().launches[0] - before, gradient);
+  };
+  const auto [launches, want] = launches_and_gradient();
+  cuda_on_cpu::properties(0).memory_bytes = cuda_on_cpu::usage().device_bytes + 500'000;
+  const auto [more_launches, got] = launches_and_gradient();
+  EXPECT_GT(more_launches, launches);
+  EXPECT_TRUE(has_same_bits(got, want));
 }
 
 TEST_F(Simulated, AnEvaluatorOutlivesAFailedCall) {
@@ -193,8 +201,20 @@ TEST_F(Simulated, TheWavesOfManySlicesAreReplayedAsAGraph) {
   EXPECT_TRUE(is_close(on_device.evaluate(evaluator, inputs), want, 1e-4));
   const auto before = std::pair(cuda_on_cpu::activity().graph_launches, cuda_on_cpu::usage());
   EXPECT_TRUE(is_close(on_device.evaluate(evaluator, inputs), want, 1e-4));
-  EXPECT_EQ(cuda_on_cpu::activity().graph_launches - before.first, 4);
+  EXPECT_EQ(cuda_on_cpu::activity().graph_launches - before.first, 5);
   EXPECT_EQ(cuda_on_cpu::usage(), before.second);
+}
+
+TEST_F(Simulated, TheWavesOfASmallBatchAreAGraphFromTheSecondCallOn) {
+  Backend backend = gpu(CudaKernel::wave);
+  backend.rows_on_device = true;
+  const Evaluator evaluator(model_, backend.options);
+  for (const std::size_t graph_launches : {0, 1, 1}) {
+    const Rows inputs = backend.rows(3, 4, cuda_on_cpu::activity().calls);
+    const std::size_t before = cuda_on_cpu::activity().graph_launches;
+    EXPECT_TRUE(is_close(backend.evaluate(evaluator, inputs), reference_outputs(model_, inputs), 1e-4));
+    EXPECT_EQ(cuda_on_cpu::activity().graph_launches - before, graph_launches);
+  }
 }
 
 TEST_F(Simulated, SmallDenseLayersStageTheirWeightsForLargeBatches) {
@@ -239,7 +259,7 @@ TEST_F(Simulated, AutoTakesLargeCallsToAGpuUntilThatFails) {
 }
 
 // The harness runs the first call only when the host waits, which is after the change.
-TEST_F(Simulated, ACallInFlightKeepsItsCheckpoint) {
+TEST_F(Simulated, ACallInFlightKeepsItsCheckpointAndNobodyWaitsForIt) {
   Matrix<float> rows = random_rows<float>(1, 4 + 3);
   const Rows want = reference_outputs(model_, Rows(MatrixView<float>{rows.values().data(), 1, 4}));
   void* device = nullptr;
@@ -247,10 +267,14 @@ TEST_F(Simulated, ACallInFlightKeepsItsCheckpoint) {
   cudaMemcpy(device, rows.values().data(), sizeof(float) * 7, cudaMemcpyHostToDevice);
   auto* const values = static_cast<float*>(device);
 
-  Evaluator evaluator(model_, gpu().options);
-  evaluator.evaluate(MatrixView<float>{values, 1, 4, 4, Memory::cuda()},
-                     {values + 4, 1, 3, 3, Memory::cuda()});
-  evaluator.set_checkpoint(perturbed(model_, 1));
+  const std::size_t waits = cuda_on_cpu::activity().device_waits;
+  {
+    Evaluator evaluator(model_, gpu().options);
+    evaluator.evaluate(MatrixView<float>{values, 1, 4, 4, Memory::cuda()},
+                       {values + 4, 1, 3, 3, Memory::cuda()});
+    evaluator.set_checkpoint(perturbed(model_, 1));
+  }
+  EXPECT_EQ(cuda_on_cpu::activity().device_waits, waits);
   cudaMemcpy(rows.values().data(), device, sizeof(float) * 7, cudaMemcpyDeviceToHost);
   cudaFree(device);
   EXPECT_TRUE(is_close(Rows(MatrixView<float>{&rows(0, 4), 1, 3}), want, 1e-4));

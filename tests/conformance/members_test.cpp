@@ -107,7 +107,7 @@ void expect_members_as_alone(const Backend& backend) {
     const Stack inputs = inputs_for(backend, models.size(), rows, rows % 2 == 1);
     const Stack outputs = backend.evaluate({.population = &population}, inputs);
     for (std::size_t i = 0; i < models.size(); ++i) {
-      EXPECT_TRUE(has_same_bits(outputs[i], backend.evaluate(alone[i], inputs[i])))
+      EXPECT_TRUE(backend.agree(outputs[i], backend.evaluate(alone[i], inputs[i])))
           << "member " << i;
       EXPECT_TRUE(
           is_close(outputs[i], reference_outputs(models[i], inputs[i]), backend.tolerance()));

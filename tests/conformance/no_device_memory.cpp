@@ -9,5 +9,6 @@ namespace dagmill::conformance {
 void* thread_stream() { std::abort(); }
 std::shared_ptr<void> upload(const void*, std::size_t) { std::abort(); }
 void download(void*, const void*, std::size_t) { std::abort(); }
+std::function<void()> capture(const std::function<void()>& /*queue*/) { return {}; }
 
 }  // namespace dagmill::conformance

@@ -203,7 +203,7 @@ TEST_P(EveryKernel, PassesInfinityOnlyAlongEdges) {
       }
     }
     EXPECT_GE(unreached, width);
-    EXPECT_TRUE(has_same_bits(got, want));
+    EXPECT_TRUE(backend_.agree(got, want));
   }
 }
 

@@ -43,9 +43,15 @@ testing::AssertionResult each_matches(const Matrix<double>& got, const Matrix<do
   return testing::AssertionSuccess();
 }
 
+/// The floor is 1, or the largest finite number that is wanted, so zeros never pass for small ones.
 inline testing::AssertionResult is_close(const Matrix<double>& got, const Matrix<double>& want,
                                          double tolerance) {
-  return each_matches(got, want, [=](double a, double b) { return error_of(a, b) <= tolerance; });
+  double largest = 0;
+  for (const double value : want.values()) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  const double floor = largest > 0 ? std::min(1.0, largest) : 1;
+  return each_matches(got, want, [=](double a, double b) { return error_of(a, b, floor) <= tolerance; });
 }
 
 /// All NaNs count as the same.

@@ -1,53 +1,77 @@
 #include "host/runtime/backend.hpp"
 
-#include <array>
-
+#include "host/codegen/listing.hpp"
 #include "host/graph/message.hpp"
 #include "host/runtime/cuda/pipeline.hpp"
 
 namespace dagmill {
 namespace {
 
-constexpr std::array kFormWords = {"", " with groups", " with groups and staged weights",
-                                   " for many jobs"};
-
 template <typename T>
 class CudaBackend final : public BackendOf<CudaBackend<T>> {
  public:
-  CudaBackend(std::span<const Member> members, const Options& options, cuda::Gpu* gpu)
-      : gpu_(*gpu),
-        resident_(*gpu, members, options.tuning),
-        output_count_(members[0].model.output_count()),
-        threads_(options.threads) {}
+  CudaBackend(std::span<const Member> members, const Options& options, cuda::Gpu* gpu,
+              std::shared_ptr<void>* shared)
+      : gpu_(*gpu), output_count_(members[0].model.output_count()), threads_(options.threads) {
+    if (members.size() > 1) {
+      resident_ = cuda::place_population<T>(gpu_, members, options.tuning);
+    } else if (members[0].has_weights()) {
+      resident_ = cuda::place_model<T>(gpu_, members[0], options, *shared);
+    } else {
+      resident_ = cuda::place_architecture<T>(gpu_, members[0], options.tuning);
+    }
+  }
+  CudaBackend(const CudaBackend&) = delete;
+  CudaBackend& operator=(const CudaBackend&) = delete;
+
+  // If work is still queued, the keeper lets go of it in a later call.
+  ~CudaBackend() override {
+    cuda::clean_up(gpu_.ordinal, [&] { gpu_.keeper.release(cuda::Keeper::Search::all); });
+  }
 
   template <typename Row>
   void run_work(const Work<Row>& work) const {
     const cuda::CurrentGpu current(gpu_.ordinal);
-    cuda::run_in_pieces(gpu_, resident_, work, output_count_, threads_);
+    std::optional<cuda::InUse> in_use;
+    if (!work.memory().is_host()) {
+      in_use.emplace(gpu_.keeper, resident_, static_cast<cudaStream_t>(work.call->stream));
+    }
+    cuda::run_in_pieces(gpu_, *resident_, work, output_count_, threads_);
   }
 
   [[nodiscard]] std::string describe(std::size_t rows) const override {
-    const cuda::Plan plan = resident_.plan(rows);
-    return concat("cuda:", gpu_.ordinal, ": ", to_string(plan.kernel), " kernel",
-                  kFormWords.at(static_cast<std::size_t>(plan.form)), ", ",
-                  plan.tile_bytes / sizeof(T), "-row tiles, ", plan.block_threads,
-                  " threads a block");
+    return resident_->describe(rows);
   }
 
  private:
   cuda::Gpu& gpu_;
-  cuda::Resident<T> resident_;
+  std::shared_ptr<const cuda::Resident<T>> resident_;
   std::size_t output_count_;
   int threads_;
 };
 
+template <typename T>
+std::string print_ptx(const Program& program, const std::vector<T>& weights) {
+  constexpr int kArchitecture = 80;
+  if (!codegen::outlook<T>(program).is_possible) refuse("the model is too large for generated code");
+  std::string text;
+  for (const std::string& module : codegen::make_listing<T>(program, weights, kArchitecture).modules) {
+    text += text.empty() ? module : "\n// The next module.\n\n" + module;
+  }
+  return text;
+}
+
 }  // namespace
 
 std::unique_ptr<Backend> make_cuda_backend(std::span<const Member> members, const Options& options,
-                                           int ordinal) {
+                                           int ordinal, std::shared_ptr<void>& shared) {
   cuda::Gpu& gpu = cuda::Gpu::get(ordinal);
   const cuda::CurrentGpu current(ordinal);
-  return make_backend<CudaBackend>(members, options, &gpu);
+  return make_backend<CudaBackend>(members, options, &gpu, &shared);
+}
+
+std::string print_ptx(const Member& member) {
+  return std::visit([&](const auto& weights) { return print_ptx(member.program(), weights); }, member.weights);
 }
 
 }  // namespace dagmill

@@ -17,30 +17,35 @@ namespace {
 std::atomic<bool> started{false};
 std::atomic<bool> forked{false};  // CUDA was started in an ancestor, and cannot be used here.
 
-// Reporting an error leaves it as the thread's last one too, for Thrust or the application to trip
-// over.
-cudaError_t cleared(cudaError_t status) {
-  if (status != cudaSuccess) cudaGetLastError();
-  return status;
-}
-
 // Without a driver, the runtime leaves the count unwritten.
 cudaError_t count_devices(int& count) {
   [[maybe_unused]] static const int registered =
       pthread_atfork(nullptr, nullptr, [] { forked = started.load(); });
   count = 0;
   if (forked) return cudaErrorInitializationError;
-  const cudaError_t status = cleared(cudaGetDeviceCount(&count));
-  if (count > 0) started = true;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (cuda::succeeded(status) && count > 0) started = true;
   return status;
 }
 
-void refuse_after_fork() {
+// The runtime reports an absent driver as one that is too old.
+std::string why_absent(cudaError_t status, int count) {
+  if (status == cudaSuccess) {
+    return concat("this machine has ", count, count == 1 ? " GPU" : " GPUs");
+  }
+  int driver = 0;
+  const bool has_driver = cuda::succeeded(cudaDriverGetVersion(&driver)) && driver > 0;
+  return has_driver ? cudaGetErrorString(status) : "no NVIDIA driver is installed";
+}
+
+// Passes the ordinal on.
+int refuse_after_fork(int ordinal) {
   if (forked) {
     throw DeviceError(
         "CUDA cannot be used in a forked child of a process that has used it; use the CPU, or "
         "start children with 'spawn'");
   }
+  return ordinal;
 }
 
 }  // namespace
@@ -70,17 +75,46 @@ void cuda_synchronize(int ordinal, void* stream) {
 
 namespace cuda {
 
+namespace {
+
+cudaMemPool_t make_pool(int ordinal, std::uint64_t kept_between_calls) {
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location.type = cudaMemLocationTypeDevice;
+  properties.location.id = ordinal;
+  cudaMemPool_t pool = nullptr;
+  check(cudaMemPoolCreate(&pool, &properties), "creating a memory pool");
+  check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_between_calls),
+        "creating a memory pool");
+  return pool;
+}
+
+}  // namespace
+
+bool succeeded(cudaError_t status) {
+  if (status != cudaSuccess) cudaGetLastError();
+  return status == cudaSuccess;
+}
+
 void check(cudaError_t status, const char* action) {
-  if (cleared(status) == cudaSuccess) return;
+  if (succeeded(status)) return;
   const std::string message = concat("CUDA failed while ", action, ": ", cudaGetErrorString(status),
                                      " (", cudaGetErrorName(status), ")");
   if (status == cudaErrorMemoryAllocation) throw OutOfMemory(message);
   throw DeviceError(message);
 }
 
+bool is_capturing(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(stream, &status), "looking at a stream");
+  return status != cudaStreamCaptureStatusNone;
+}
+
+bool is_forked() { return forked; }
+
 Channel::~Channel() {
-  if (pinned != nullptr) cleared(cudaFreeHost(pinned));
-  if (stream != nullptr) cleared(cudaStreamDestroy(stream));
+  if (pinned != nullptr) succeeded(cudaFreeHost(pinned));
+  if (stream != nullptr) succeeded(cudaStreamDestroy(stream));
 }
 
 void Channel::reserve(std::size_t bytes) {
@@ -96,14 +130,11 @@ void Channel::reserve(std::size_t bytes) {
 }
 
 Gpu& Gpu::get(int ordinal) {
-  refuse_after_fork();
+  refuse_after_fork(ordinal);
   int count = 0;
   const cudaError_t status = count_devices(count);
   if (ordinal < 0 || ordinal >= count) {
-    const std::string cause =
-        status == cudaSuccess ? concat("this machine has ", count, count == 1 ? " GPU" : " GPUs")
-                              : cudaGetErrorString(status);
-    throw DeviceError(concat("cuda:", ordinal, " is not available: ", cause,
+    throw DeviceError(concat("cuda:", ordinal, " is not available: ", why_absent(status, count),
                              "; use another device, such as 'cpu'"));
   }
 
@@ -112,8 +143,14 @@ Gpu& Gpu::get(int ordinal) {
   static auto& gpus = *new std::map<int, Gpu>;
   const std::scoped_lock lock(mutex);
   Gpu& gpu = gpus[ordinal];
-  if (gpu.pool != nullptr) return gpu;
+  if (gpu.model_stream == nullptr) {
+    gpu.ordinal = ordinal;
+    gpu.set_up();
+  }
+  return gpu;
+}
 
+void Gpu::set_up() {
   const CurrentGpu current(ordinal);
   const auto attribute = [&](cudaDeviceAttr name) {
     int value = 0;
@@ -121,22 +158,20 @@ Gpu& Gpu::get(int ordinal) {
     return value;
   };
   const int shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-  gpu.ordinal = ordinal;
-  gpu.multiprocessors = attribute(cudaDevAttrMultiProcessorCount);
-  gpu.block_shared_bytes = shared_bytes;
-  gpu.l2_bytes = attribute(cudaDevAttrL2CacheSize);
-  check(Kernels<float>::allow_shared_memory(shared_bytes), "loading the kernels");
-  check(Kernels<double>::allow_shared_memory(shared_bytes), "loading the kernels");
+  multiprocessors = attribute(cudaDevAttrMultiProcessorCount);
+  block_shared_bytes = shared_bytes;
+  l2_bytes = attribute(cudaDevAttrL2CacheSize);
+  check(Kernels<float>::load(shared_bytes, architecture), "loading the kernels");
+  check(Kernels<double>::load(shared_bytes, architecture), "loading the kernels");
 
-  cudaMemPoolProps properties{};
-  properties.allocType = cudaMemAllocationTypePinned;
-  properties.location.type = cudaMemLocationTypeDevice;
-  properties.location.id = ordinal;
-  check(cudaMemPoolCreate(&gpu.pool, &properties), "creating a memory pool");
-  std::uint64_t kept_between_calls = std::uint64_t{1} << 30;
-  check(cudaMemPoolSetAttribute(gpu.pool, cudaMemPoolAttrReleaseThreshold, &kept_between_calls),
-        "creating a memory pool");
-  return gpu;
+  if (attribute(cudaDevAttrMemoryPoolsSupported) != 0) {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "reading a GPU's properties");
+    scratch_pool = make_pool(ordinal, std::min(std::size_t{2} << 30, total / 8));
+    model_pool = make_pool(ordinal, std::size_t{64} << 20);
+  }
+  check(cudaStreamCreateWithFlags(&model_stream, cudaStreamNonBlocking), "creating a stream");
 }
 
 Gpu::Lease Gpu::lease_channel() {
@@ -154,68 +189,32 @@ Gpu::Lease Gpu::lease_channel() {
 
 void Gpu::ReturnChannel::operator()(Channel* channel) const {
   constexpr std::size_t kMostKept = 8;
-  std::unique_ptr<Channel> owned(channel);
-  if (cleared(cudaStreamSynchronize(channel->stream)) != cudaSuccess) return;
-  const std::scoped_lock lock(gpu->mutex_);
-  if (gpu->idle_channels_.size() < kMostKept) gpu->idle_channels_.push_back(std::move(owned));
+  clean_up(gpu->ordinal, [&] {
+    std::unique_ptr<Channel> owned(channel);
+    if (!succeeded(cudaStreamSynchronize(channel->stream))) return;
+    const std::scoped_lock lock(gpu->mutex_);
+    if (gpu->idle_channels_.size() < kMostKept) gpu->idle_channels_.push_back(std::move(owned));
+  });
 }
 
-CurrentGpu::CurrentGpu(int ordinal) {
-  refuse_after_fork();
-  int current = 0;
-  check(cudaGetDevice(&current), "reading the current GPU");
-  if (current == ordinal) return;
-  check(cudaSetDevice(ordinal), "choosing a GPU");
-  previous_ = current;
+CurrentGpu::CurrentGpu(int ordinal) : CurrentGpu(refuse_after_fork(ordinal), std::nothrow) {
+  check(status_, "choosing a GPU");
+}
+
+CurrentGpu::CurrentGpu(int ordinal, std::nothrow_t) noexcept {
+  int current = ordinal;
+  status_ = cudaGetDevice(&current);
+  if (current != ordinal) {
+    status_ = cudaSetDevice(ordinal);
+    previous_ = current;
+  }
+  succeeded(status_);
+  succeeded(cudaThreadExchangeStreamCaptureMode(&previous_mode_));
 }
 
 CurrentGpu::~CurrentGpu() {
-  if (previous_ >= 0) cleared(cudaSetDevice(previous_));
-}
-
-Scratch::Scratch(const Gpu& gpu, std::size_t bytes, cudaStream_t stream) {
-  if (bytes == 0) return;
-  void* memory = nullptr;
-  check(cudaMallocFromPoolAsync(&memory, bytes, gpu.pool, stream), "allocating scratch memory");
-  memory_ = {memory, {stream}};
-}
-
-void Scratch::Free::operator()(void* memory) const { cleared(cudaFreeAsync(memory, stream)); }
-
-const void* Upload::place_bytes(std::span<const std::byte> bytes) {
-  constexpr std::size_t kAlignment = 32;
-  const std::size_t offset = size_;
-  size_ += (bytes.size() + kAlignment - 1) / kAlignment * kAlignment;
-  if (!memory_) return nullptr;
-  std::ranges::copy(bytes, staged_.data() + offset);
-  return memory_.get() + offset;
-}
-
-void Upload::allocate() {
-  staged_.resize(std::exchange(size_, 0));
-  void* memory = nullptr;
-  check(cudaMalloc(&memory, staged_.size()), "allocating memory for a model");
-  memory_.reset(static_cast<std::byte*>(memory));
-}
-
-// A copy from pageable memory may return before it has arrived, and any stream may read it next.
-void Upload::finish(Gpu& gpu) {
-  const Gpu::Lease channel = gpu.lease_channel();
-  check(cudaMemcpyAsync(memory_.get(), staged_.data(), staged_.size(), cudaMemcpyHostToDevice,
-                        channel->stream),
-        "copying a model");
-  check(cudaStreamSynchronize(channel->stream), "copying a model");
-  staged_ = std::vector<std::byte>();
-}
-
-void Upload::Free::operator()(std::byte* memory) const {
-  try {
-    const CurrentGpu current(ordinal);
-    cleared(cudaDeviceSynchronize());
-    cleared(cudaFree(memory));
-  } catch (
-      const DeviceError&) {  // NOLINT(bugprone-empty-catch): CUDA is gone, and the memory with it.
-  }
+  succeeded(cudaThreadExchangeStreamCaptureMode(&previous_mode_));
+  if (previous_ >= 0) succeeded(cudaSetDevice(previous_));
 }
 
 }  // namespace cuda

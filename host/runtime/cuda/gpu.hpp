@@ -1,16 +1,17 @@
 #pragma once
 
-// One GPU, and owners of what is allocated on it.
+// One GPU, and the manners that every use of it keeps.
 
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
 #include <memory>
 #include <mutex>
-#include <span>
+#include <new>
 #include <vector>
 
 #include "dagmill/errors.hpp"
+#include "host/runtime/cuda/keeper.hpp"
 
 namespace dagmill::cuda {
 
@@ -22,6 +23,15 @@ class OutOfMemory : public DeviceError {
 
 /// Throws DeviceError, or OutOfMemory, unless `status` is success.
 void check(cudaError_t status, const char* action);
+/// Whether `status` is success. An error would also stay the thread's last one, for Thrust or the
+/// application to trip over, so this clears it.
+bool succeeded(cudaError_t status);
+
+/// Whether the caller is recording this stream into a graph of its own.
+bool is_capturing(cudaStream_t stream);
+
+/// Whether CUDA was started in an ancestor of this process, and so cannot be used.
+bool is_forked();
 
 /// A stream of our own with a pinned buffer, through which host rows reach the device.
 struct Channel {
@@ -38,8 +48,19 @@ struct Channel {
   std::size_t capacity = 0;
 };
 
+/// What a plan needs to know of a GPU.
+struct Card {
+  int ordinal = 0;
+  int multiprocessors = 0;
+  std::size_t block_shared_bytes = 0;  ///< The most that one block may ask for.
+  std::size_t l2_bytes = 0;
+  /// What the kernels that it runs were compiled for, such as 80 for sm_80. That may be older than
+  /// the card.
+  int architecture = 0;
+};
+
 /// What all models on one GPU share. It lasts as long as the process.
-class Gpu {
+class Gpu : public Card {
  public:
   /// Throws DeviceError if there is no such GPU.
   static Gpu& get(int ordinal);
@@ -53,80 +74,48 @@ class Gpu {
   /// Pinning memory is slow, so channels are kept and lent. This GPU is current.
   Lease lease_channel();
 
-  int ordinal = 0;
-  int multiprocessors = 0;
-  std::size_t block_shared_bytes = 0;  ///< The most that one block may ask for.
-  std::size_t l2_bytes = 0;
-  cudaMemPool_t pool = nullptr;  ///< Our own, so that its settings do not touch the application's.
+  /// Our own pools, so that their settings do not touch the application's. Scratch has one apart,
+  /// since a pool that holds a large model would give back all else after each call. Both are null
+  /// on a GPU without pools, as fractional ones are.
+  cudaMemPool_t scratch_pool = nullptr;
+  cudaMemPool_t model_pool = nullptr;
+  /// For allocating and freeing models. Nothing slow is ever queued on it.
+  cudaStream_t model_stream = nullptr;
+  Keeper keeper;
 
  private:
+  void set_up();
+
   std::mutex mutex_;
   std::vector<std::unique_ptr<Channel>> idle_channels_;
 };
 
 /// Makes a GPU the calling thread's current one for a scope. Throws DeviceError in a forked child.
+///
+/// It also relaxes the thread's capture mode. While any thread captures a graph, CUDA otherwise
+/// takes an allocation or a wait, even for a stream of our own, as a reason to spoil that graph.
 class CurrentGpu {
  public:
   explicit CurrentGpu(int ordinal);
+  /// For a GPU that may have failed. It is not for a forked child.
+  CurrentGpu(int ordinal, std::nothrow_t) noexcept;
   CurrentGpu(const CurrentGpu&) = delete;
   CurrentGpu& operator=(const CurrentGpu&) = delete;
   ~CurrentGpu();
 
  private:
+  cudaError_t status_;
   int previous_ = -1;
+  cudaStreamCaptureMode previous_mode_ = cudaStreamCaptureModeRelaxed;
 };
 
-/// Device memory for the work that is queued on one stream during its life.
-class Scratch {
- public:
-  Scratch() = default;
-  Scratch(const Gpu& gpu, std::size_t bytes, cudaStream_t stream);
-
-  template <typename T>
-  [[nodiscard]] T* as() const {
-    return static_cast<T*>(memory_.get());
-  }
-
- private:
-  struct Free {
-    cudaStream_t stream;
-    void operator()(void* memory) const;
-  };
-  std::unique_ptr<void, Free> memory_;
-};
-
-/// Arrays that are copied to a GPU together, and stay there.
-class Upload {
- public:
-  /// Calls `place_all(upload)` twice: to measure the arrays, and then to copy them.
-  template <typename PlaceAll>
-  Upload(Gpu& gpu, PlaceAll place_all) : memory_(nullptr, {gpu.ordinal}) {
-    place_all(*this);
-    allocate();
-    place_all(*this);
-    finish(gpu);
-  }
-
-  /// Returns where the array will be on the device, or null while measuring.
-  template <typename Array>
-  auto place(const Array& array) {
-    return static_cast<decltype(array.data())>(place_bytes(std::as_bytes(std::span(array))));
-  }
-
- private:
-  /// Waits for the device first, since queued work may still read the arrays.
-  struct Free {
-    int ordinal;
-    void operator()(std::byte* memory) const;
-  };
-
-  const void* place_bytes(std::span<const std::byte> bytes);
-  void allocate();
-  void finish(Gpu& gpu);
-
-  std::unique_ptr<std::byte, Free> memory_;
-  std::vector<std::byte> staged_;
-  std::size_t size_ = 0;
-};
+/// For destructors: does `action`, which does not throw, with the GPU current. A forked child owns
+/// nothing of it.
+template <typename Action>
+void clean_up(int ordinal, Action action) noexcept {
+  if (is_forked()) return;
+  const CurrentGpu current(ordinal, std::nothrow);
+  action();
+}
 
 }  // namespace dagmill::cuda

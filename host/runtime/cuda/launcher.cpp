@@ -1,158 +1,207 @@
 #include "host/runtime/cuda/launcher.hpp"
 
 #include <algorithm>
-#include <memory>
-#include <optional>
 
 namespace dagmill::cuda {
+
+struct WaveGraphs::Graph {
+  std::shared_ptr<std::byte> values;
+  std::shared_ptr<CUgraphExec_st> executable;
+};
+
 namespace {
 
 template <typename T>
-std::size_t tile_count(const Plan& plan, std::size_t rows) {
-  return (rows * sizeof(T) + plan.tile_bytes - 1) / plan.tile_bytes;
+void queue_step(const Launch& launch, const Batch<T>& batch, int step, std::size_t items, T* values,
+                Queue& queue) {
+  check(Kernels<T>::run_wave(launch, batch, step, items, values, queue), "launching a kernel");
 }
 
 template <typename T>
-void queue_inner_waves(const Plan& plan, const Program& program, const Batch<T>& batch, T* values,
+void queue_inner_waves(const Launch& launch, const Tape& tape, const Batch<T>& batch, T* values,
                        Queue queue) {
-  for (std::size_t wave = 0; wave + 1 < program.waves.size(); ++wave) {
-    const std::size_t groups =
-        program.waves[wave + 1].first_group - program.waves[wave].first_group;
-    check(Kernels<T>::run_wave(plan, batch, static_cast<int>(wave), groups, values, queue),
-          "launching a kernel");
+  for (std::uint32_t wave = 0; wave < tape.view.wave_count; ++wave) {
+    queue_step(launch, batch, static_cast<int>(wave), tape.wave_items(wave), values, queue);
   }
 }
 
-// Loads a slice's inputs, lets `inner` queue its waves, and stores its outputs.
-template <typename T, typename Inner>
-void queue_steps(const Plan& plan, const Batch<T>& batch, T* values, cudaStream_t stream,
-                 Inner inner) {
-  Queue queue{stream};
-  check(Kernels<T>::run_wave(plan, batch, -1, batch.inputs.first.columns, values, queue),
-        "launching a kernel");
-  inner();
+template <typename T>
+Batch<T> slice_of(const Batch<T>& batch, std::size_t first_row, std::size_t rows) {
+  return batch.with_rows(batch.inputs.first.slice(first_row, rows),
+                         batch.outputs.first.slice(first_row, rows));
+}
+
+// For each slice of so many tiles: loads its inputs, lets `waves` queue them, and stores its outputs.
+template <typename T, typename Waves>
+void for_each_slice(const Launch& launch, const Batch<T>& batch, std::size_t tiles, T* values,
+                    cudaStream_t stream, Waves waves) {
+  const std::size_t slice_rows = tiles * launch.tile_bytes / sizeof(T);
   const auto last_step = static_cast<int>(batch.shared.program.wave_count);
-  check(Kernels<T>::run_wave(plan, batch, last_step, batch.outputs.first.columns, values, queue),
-        "launching a kernel");
+  Queue queue{stream};
+  for (std::size_t row = 0; row < batch.inputs.first.rows; row += slice_rows) {
+    const Batch<T> slice = slice_of(batch, row, std::min(slice_rows, batch.inputs.first.rows - row));
+    queue_step(launch, slice, -1, slice.inputs.first.columns, values, queue);
+    waves(slice);
+    queue_step(launch, slice, last_step, slice.outputs.first.columns, values, queue);
+  }
 }
 
-// Launches that are recorded once and replayed. They are added node by node: a stream capture would
-// be spoilt by any other thread that waits for the device.
-class Replay {
- public:
-  template <typename Record>
-  explicit Replay(Record record) {
-    cudaGraph_t graph = nullptr;
-    check(cudaGraphCreate(&graph, 0), "making a graph");
-    const std::unique_ptr<CUgraph_st, cudaError_t (*)(cudaGraph_t)> owned(graph, cudaGraphDestroy);
-    record(Queue{.graph = graph});
-    cudaGraphExec_t executable = nullptr;
-    check(cudaGraphInstantiate(&executable, graph, 0), "making a graph");
-    executable_.reset(executable);
-  }
+// Slices are about equal, so that the last is no runt.
+template <typename T>
+std::size_t slice_tiles(const Plan& plan, const Batch<T>& batch) {
+  constexpr std::size_t kMostGridRows = 65535;
+  const std::size_t tiles = plan.tile_count<T>(batch.inputs.first.rows);
+  const std::size_t most =
+      std::clamp<std::size_t>(plan.slice_bytes / plan.value_bytes(), 1, kMostGridRows);
+  const std::size_t slices = (tiles + most - 1) / most;
+  return (tiles + slices - 1) / slices;
+}
 
-  void queue(cudaStream_t stream) const {
-    check(cudaGraphLaunch(executable_.get(), stream), "launching a graph");
-  }
-
- private:
-  // The runtime frees one that is in flight once it has run.
-  std::unique_ptr<CUgraphExec_st, cudaError_t (*)(cudaGraphExec_t)> executable_{
-      nullptr, cudaGraphExecDestroy};
-};
-
-// A graph cannot be launched into the caller's own capture, which replays the launches anyway.
-bool is_capturing(cudaStream_t stream) {
-  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  check(cudaStreamIsCapturing(stream, &status), "looking at a stream");
-  return status != cudaStreamCaptureStatusNone;
+// Its nodes are added one by one: a stream capture would be spoilt by any other thread that waits
+// for the device. The waves touch only the scratch, so they serve every slice of as many tiles.
+template <typename T>
+std::shared_ptr<WaveGraphs::Graph> record_waves(Gpu& gpu, const Plan& plan, const Tape& tape,
+                                                const Batch<T>& batch, std::size_t tiles) {
+  const auto recorded = std::make_shared<WaveGraphs::Graph>(allocate(gpu, tiles * plan.value_bytes()));
+  cudaGraph_t graph = nullptr;
+  check(cudaGraphCreate(&graph, 0), "making a graph");
+  const std::unique_ptr<CUgraph_st, cudaError_t (*)(cudaGraph_t)> owned(graph, cudaGraphDestroy);
+  queue_inner_waves(plan, tape, slice_of(batch, 0, tiles * plan.tile_bytes / sizeof(T)),
+                    reinterpret_cast<T*>(recorded->values.get()), {.graph = graph});
+  cudaGraphExec_t executable = nullptr;
+  check(cudaGraphInstantiate(&executable, graph, 0), "making a graph");
+  recorded->executable = {executable, [ordinal = gpu.ordinal](cudaGraphExec_t doomed) {
+                            clean_up(ordinal, [&] { succeeded(cudaGraphExecDestroy(doomed)); });
+                          }};
+  return recorded;
 }
 
 }  // namespace
 
-Scratch allocate_tiles(const Gpu& gpu, const Plan& plan, std::size_t& tiles, cudaStream_t stream) {
-  for (;; tiles /= 2) {
+std::pair<std::shared_ptr<WaveGraphs::Graph>, bool> WaveGraphs::borrow(const Key& key) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find(recent_, key, [](const auto& entry) { return entry.first; });
+  if (found == recent_.end()) return {nullptr, false};
+  std::shared_ptr<Graph> graph = std::move(found->second);
+  recent_.erase(found);
+  return {std::move(graph), true};
+}
+
+void WaveGraphs::give_back(const Key& key, std::shared_ptr<Graph> graph) {
+  constexpr std::size_t kMostKept = 6;  // Host rows alone come on three streams.
+  const std::scoped_lock lock(mutex_);
+  recent_.emplace_front(key, std::move(graph));
+  if (recent_.size() > kMostKept) recent_.pop_back();
+}
+
+Scratch allocate_tiles(Gpu& gpu, const Launch& launch, std::size_t& tiles, cudaStream_t stream,
+                       std::size_t fewest) {
+  for (;; tiles = std::max(fewest, tiles / 2 / fewest * fewest)) {
     try {
-      return {gpu, tiles * plan.value_bytes(), stream};
+      return {gpu, tiles * launch.value_bytes(), stream};
     } catch (const OutOfMemory&) {
-      if (tiles == 1) throw;
+      if (tiles <= fewest) throw;
     }
   }
 }
 
 template <typename T>
-void queue_tiles(const Gpu& gpu, const Plan& plan, const Batch<T>& batch, cudaStream_t stream) {
-  constexpr std::size_t kMostBlocks = std::size_t{1} << 30;
+void queue_tiles(Gpu& gpu, const Launch& launch, const Batch<T>& batch, cudaStream_t stream) {
+  constexpr std::size_t kMostParts = std::size_t{1} << 30;
   constexpr std::size_t kMostScratch = std::size_t{4} << 30;
-  std::size_t blocks =
-      std::min(kMostBlocks, batch.job_count * tile_count<T>(plan, batch.inputs.first.rows));
+  std::size_t job_parts =
+      std::min(launch.tile_count<T>(batch.inputs.first.rows), kMostParts / batch.job_count);
+  std::size_t blocks = batch.job_count * job_parts;
   // A block that has scratch of its own, or weights to stage, stays and takes many tiles.
-  if (plan.kernel == CudaKernel::cached_tile || plan.form == Form::staged) {
+  if (launch.kernel == CudaKernel::cached_tile || stages_weights(launch.form)) {
     int resident = 0;
-    check(Kernels<T>::occupancy(plan, resident), "planning a kernel");
-    blocks =
-        std::min({blocks, static_cast<std::size_t>(std::max(1, resident)) * gpu.multiprocessors,
-                  kMostScratch / plan.value_bytes() + 1});
+    check(Kernels<T>::occupancy(launch, resident), "planning a kernel");
+    const std::size_t at_once = static_cast<std::size_t>(std::max(1, resident)) * gpu.multiprocessors;
+    if (launch.form == Form::bound_jobs) {
+      constexpr std::size_t kRounds = 2;  // So that the last one's idleness counts for less.
+      job_parts = std::min(job_parts, kRounds * at_once / batch.job_count + 1);
+      blocks = batch.job_count * job_parts;
+    } else {
+      blocks = std::min({blocks, at_once, kMostScratch / launch.value_bytes() + 1});
+    }
   }
-  const Scratch scratch = plan.kernel == CudaKernel::cached_tile
-                              ? allocate_tiles(gpu, plan, blocks, stream)
+  const Scratch scratch = launch.kernel == CudaKernel::cached_tile
+                              ? allocate_tiles(gpu, launch, blocks, stream)
                               : Scratch();
-  check(Kernels<T>::run_tiles(plan, batch, static_cast<unsigned>(blocks), scratch.as<T>(), stream),
+  check(Kernels<T>::run_tiles(launch, batch, static_cast<unsigned>(blocks),
+                              static_cast<std::uint32_t>(job_parts), scratch.as<T>(), stream),
         "launching a kernel");
 }
 
 template <typename T>
-void queue_slice(const Plan& plan, const Program& program, const Job<T>& job,
-                 MatrixView<const T> inputs, MatrixView<T> outputs, T* values,
+void queue_slice(const Launch& launch, const Tape& tape, const Batch<T>& batch, T* values,
                  cudaStream_t stream) {
-  const Batch<T> batch{.shared = job, .inputs = {inputs}, .outputs = {outputs}};
-  if (plan.kernel != CudaKernel::wave) {
-    const auto blocks = static_cast<unsigned>(tile_count<T>(plan, inputs.rows));
-    return check(Kernels<T>::run_tiles(plan, batch, blocks, values, stream), "launching a kernel");
+  const std::size_t tiles = launch.tile_count<T>(batch.inputs.first.rows);
+  if (launch.kernel != CudaKernel::wave) {
+    return check(Kernels<T>::run_tiles(launch, batch, static_cast<unsigned>(tiles), 1, values, stream),
+                 "launching a kernel");
   }
-  queue_steps(plan, batch, values, stream,
-              [&] { queue_inner_waves(plan, program, batch, values, {stream}); });
+  for_each_slice(launch, batch, tiles, values, stream, [&](const Batch<T>& slice) {
+    queue_inner_waves(launch, tape, slice, values, {stream});
+  });
 }
 
 template <typename T>
-void queue_waves(const Gpu& gpu, const Plan& plan, const Program& program, const Job<T>& job,
-                 MatrixView<const T> inputs, MatrixView<T> outputs, cudaStream_t stream) {
-  constexpr std::size_t kMostGridRows = 65535;
-  std::size_t tiles =
-      std::clamp<std::size_t>(gpu.l2_bytes / 2 / plan.value_bytes(), 1,
-                              std::min(kMostGridRows, tile_count<T>(plan, inputs.rows)));
+void queue_slices(Gpu& gpu, const Plan& plan, const Batch<T>& batch, cudaStream_t stream,
+                  const std::function<void(T*, std::size_t)>& waves) {
+  std::size_t tiles = slice_tiles(plan, batch);
   const Scratch scratch = allocate_tiles(gpu, plan, tiles, stream);
-  const std::size_t slice_rows = tiles * plan.tile_bytes / sizeof(T);
-
-  T* const values = scratch.as<T>();
-
-  // The waves touch only the scratch, so they are the same for every whole slice.
-  constexpr std::size_t kFewestReplays = 4;
-  constexpr std::size_t kMostGraphNodes = 4096;
-  const bool replays = inputs.rows / slice_rows >= kFewestReplays && job.program.wave_count > 1 &&
-                       job.program.wave_count <= kMostGraphNodes && !is_capturing(stream);
-  std::optional<Replay> replay;
-  for (std::size_t row = 0; row < inputs.rows; row += slice_rows) {
-    const std::size_t rows = std::min(slice_rows, inputs.rows - row);
-    const Batch<T> batch{
-        .shared = job, .inputs = {inputs.slice(row, rows)}, .outputs = {outputs.slice(row, rows)}};
-    const auto waves = [&](Queue queue) { queue_inner_waves(plan, program, batch, values, queue); };
-    queue_steps(plan, batch, values, stream, [&] {
-      if (!replays || rows < slice_rows) return waves({stream});
-      (replay ? *replay : replay.emplace(waves)).queue(stream);
-    });
-  }
+  for_each_slice(plan, batch, tiles, scratch.as<T>(), stream,
+                 [&](const Batch<T>& slice) { waves(scratch.as<T>(), slice.inputs.first.rows); });
 }
 
-template void queue_tiles(const Gpu&, const Plan&, const Batch<float>&, cudaStream_t);
-template void queue_tiles(const Gpu&, const Plan&, const Batch<double>&, cudaStream_t);
-template void queue_slice(const Plan&, const Program&, const Job<float>&, MatrixView<const float>,
-                          MatrixView<float>, float*, cudaStream_t);
-template void queue_slice(const Plan&, const Program&, const Job<double>&, MatrixView<const double>,
-                          MatrixView<double>, double*, cudaStream_t);
-template void queue_waves(const Gpu&, const Plan&, const Program&, const Job<float>&,
-                          MatrixView<const float>, MatrixView<float>, cudaStream_t);
-template void queue_waves(const Gpu&, const Plan&, const Program&, const Job<double>&,
-                          MatrixView<const double>, MatrixView<double>, cudaStream_t);
+template <typename T>
+void queue_waves(Gpu& gpu, const Plan& plan, const Tape& tape, const Batch<T>& batch,
+                 WaveGraphs* graphs, cudaStream_t stream) {
+  constexpr std::size_t kFewestReplays = 4;
+  constexpr std::size_t kMostGraphNodes = 4096;
+  const auto launch_each = [&](T* values, std::size_t rows) {
+    queue_inner_waves(plan, tape, slice_of(batch, 0, rows), values, {stream});
+  };
+  // The caller's own capture replays the launches anyway, and cannot take a graph.
+  WaveGraphs::Key key{plan, slice_tiles(plan, batch)};
+  if (graphs == nullptr || tape.view.wave_count < 2 || tape.view.wave_count > kMostGraphNodes ||
+      key.tiles * plan.value_bytes() > gpu.l2_bytes || is_capturing(stream)) {
+    return queue_slices<T>(gpu, plan, batch, stream, launch_each);
+  }
+
+  check(cudaStreamGetId(stream, &key.stream), "looking at a stream");
+  auto [graph, has_come_before] = graphs->borrow(key);
+  try {
+    if (!graph && (has_come_before ||
+                   plan.tile_count<T>(batch.inputs.first.rows) >= kFewestReplays * key.tiles)) {
+      graph = record_waves(gpu, plan, tape, batch, key.tiles);
+    }
+  } catch (const OutOfMemory&) {  // NOLINT(bugprone-empty-catch): smaller slices may yet fit.
+  }
+  if (graph) {
+    const InUse in_use(gpu.keeper, graph, stream);
+    T* const values = reinterpret_cast<T*>(graph->values.get());
+    cudaGraphExec_t executable = graph->executable.get();
+    for_each_slice(plan, batch, key.tiles, values, stream, [&](const Batch<T>& slice) {
+      const std::size_t rows = slice.inputs.first.rows;
+      if (plan.tile_count<T>(rows) < key.tiles) return launch_each(values, rows);
+      check(cudaGraphLaunch(executable, stream), "launching a graph");
+    });
+  } else {
+    queue_slices<T>(gpu, plan, batch, stream, launch_each);
+  }
+  graphs->give_back(key, std::move(graph));
+}
+
+#define DAGMILL_INSTANTIATE(T)                                                                 \
+  template void queue_tiles(Gpu&, const Launch&, const Batch<T>&, cudaStream_t);               \
+  template void queue_slice(const Launch&, const Tape&, const Batch<T>&, T*, cudaStream_t);    \
+  template void queue_slices(Gpu&, const Plan&, const Batch<T>&, cudaStream_t,                 \
+                             const std::function<void(T*, std::size_t)>&);                     \
+  template void queue_waves(Gpu&, const Plan&, const Tape&, const Batch<T>&, WaveGraphs*, cudaStream_t);
+DAGMILL_INSTANTIATE(float)
+DAGMILL_INSTANTIATE(double)
+#undef DAGMILL_INSTANTIATE
 
 }  // namespace dagmill::cuda

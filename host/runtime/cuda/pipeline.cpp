@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 
+#include "host/runtime/cuda/memory.hpp"
 #include "host/runtime/thread_pool.hpp"
 #include "kernels/cuda/steps.hpp"
 
@@ -65,7 +66,8 @@ class Lane {
 
   /// For arrays on the host it leases a channel; otherwise it uses the caller's stream.
   Lane(Gpu& gpu, const Work<Row>& work, std::size_t bytes, int threads)
-      : work_(work),
+      : gpu_(gpu),
+        work_(work),
         threads_(threads),
         channel_(work.memory().is_host() ? gpu.lease_channel() : Gpu::Lease()),
         stream_(channel_ ? channel_->stream : static_cast<cudaStream_t>(work.call->stream)),
@@ -75,7 +77,7 @@ class Lane {
 
   void start(const Resident<T>& resident, const Piece& piece, std::size_t output_count) {
     used_ = 0;
-    DeviceWork<T> device{.first_job = piece.first_job, .inputs = stage(piece.of(work_.inputs))};
+    DeviceWork<T> device{.first_job = piece.first_job, .inputs = stage(piece.of(work_.inputs)), .choice = work_.call->choice};
     if (work_.checkpoints) {
       device.checkpoints = stage({work_.checkpoints->slice(piece.first_job, piece.jobs)}).first;
     }
@@ -104,9 +106,7 @@ class Lane {
     if (!pending_) return;
     const Piece piece = *std::exchange(pending_, std::nullopt);
     if (work_.loss) {
-      std::vector<double> sums(piece.jobs);
-      copy(sums.data(), device_sums_, piece.jobs * sizeof(double), cudaMemcpyDeviceToHost);
-      check(cudaStreamSynchronize(stream_), "running a model");
+      const std::vector<double> sums = fetch(device_sums_, piece.jobs, stream_);
       for (std::size_t job = 0; job < piece.jobs; ++job) {
         work_.loss_sums[piece.first_job + job] += sums[job];
       }
@@ -156,12 +156,9 @@ class Lane {
     return staged;
   }
 
-  // The runtime stages a copy from pageable memory before it returns, but the caller's flags could
-  // be pinned, and be changed before the stream gets to them.
   const std::uint8_t* stage_flags(std::span<const std::uint8_t> flags) {
-    const std::vector<std::uint8_t> pageable(flags.begin(), flags.end());
     auto* staged = take<std::uint8_t>(flags.size());
-    copy(staged, pageable.data(), pageable.size(), cudaMemcpyHostToDevice);
+    send(gpu_, std::vector(flags.begin(), flags.end()), staged, stream_);
     return staged;
   }
 
@@ -183,6 +180,7 @@ class Lane {
     }
   }
 
+  Gpu& gpu_;
   const Work<Row>& work_;
   int threads_;
   Gpu::Lease channel_;  // Outlives the buffer, which is freed on its stream.

@@ -1,17 +1,14 @@
 #pragma once
 
-#include <limits>
+#include <span>
+#include <string>
+#include <vector>
 
-#include "host/compile/program.hpp"
-#include "host/runtime/cuda/gpu.hpp"
-#include "kernels/cuda/kernels.hpp"
+#include "host/runtime/cuda/tape.hpp"
 
 namespace dagmill::cuda {
 
-/// The shared tile kernel takes no program with more slots than its records can name.
-inline constexpr std::uint32_t kMostSharedSlots = std::numeric_limits<ShortSlot>::max();
-
-/// What the choice of a kernel depends on, for one program or for several that share a launch.
+/// What the choice of a kernel depends on, for one tape or for several that share a launch.
 struct Profile {
   std::uint32_t slot_count = 1;  ///< The largest; the others are sums.
   std::size_t weight_count = 0;
@@ -22,21 +19,44 @@ struct Profile {
   double groups = 0;
   double squared_wave_groups = 0;
   double waves = 0;
-  bool needs_jobs_form = false;
+  bool reads_theta = false;
+  Math math = Math::exact;
 
-  void add(const Program& program);
+  void add(const Tape& tape);
   /// The groups of the wave in which a typical group lies.
   [[nodiscard]] double wave_groups() const { return groups > 0 ? squared_wave_groups / groups : 1; }
 };
 
+enum class Purpose : std::uint8_t { model, population, checkpoints, gradient };
+
 /// What is to be run: so many jobs with so many rows each, of values of this size.
 struct Load {
+  Purpose purpose;
   std::size_t jobs;
   std::size_t rows;
   std::size_t value_bytes;
 };
 
-/// Chooses a kernel and its shape. Throws InputError if `tuning` asks for what cannot be.
-Plan choose_plan(const Profile& profile, Load load, const Gpu& gpu, const Tuning& tuning);
+/// One way to run a load.
+struct Plan : Launch {
+  std::size_t tape = 0;
+  std::size_t slice_bytes = 0;  ///< For the wave kernel: the most that a slice's values take.
+
+  [[nodiscard]] bool is_generated() const {
+    return kernel == CudaKernel::generated || kernel == CudaKernel::baked;
+  }
+  friend bool operator==(const Plan&, const Plan&) = default;
+};
+
+/// Slices that are too large for L2, but make every launch long.
+inline constexpr std::size_t kLargeSliceBytes = std::size_t{512} << 20;
+
+/// The ways to run a load that `tuning` leaves open: a rule's guess, and then its likely rivals.
+/// `tapes` are schedules of the same programs. Throws InputError if `tuning` asks for what cannot be.
+std::vector<Plan> make_plans(std::span<const Profile> tapes, Load load, const Card& card,
+                             const Tuning& tuning);
+
+/// In words.
+std::string describe(const Plan& plan, const Card& card, std::size_t value_bytes);
 
 }  // namespace dagmill::cuda

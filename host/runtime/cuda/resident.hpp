@@ -3,10 +3,9 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <vector>
 
-#include "host/runtime/cuda/launcher.hpp"
-#include "host/runtime/member.hpp"
+#include "host/runtime/backend.hpp"
+#include "host/runtime/cuda/gpu.hpp"
 
 namespace dagmill::cuda {
 
@@ -20,53 +19,38 @@ struct DeviceWork {
   /// A flag for each of these jobs, on the host and on the device; or empty and null.
   std::span<const std::uint8_t> active;
   const std::uint8_t* device_active;
+  Choice* choice;
+
+  [[nodiscard]] bool is_active(std::size_t job) const { return active.empty() || active[job] != 0; }
 };
 
-/// Members whose programs lie on one GPU, which is current whenever this is made or used.
+/// Members that lie on one GPU, which is current whenever this is made or used. It needs nothing
+/// of theirs afterwards, so the GPU's keeper can hold it for the work that it has queued.
 template <typename T>
 class Resident {
  public:
-  Resident(Gpu& gpu, std::span<const Member> members, Tuning tuning);
+  virtual ~Resident() = default;
 
-  /// Queues a launch for each size class.
-  void queue(const DeviceWork<T>& work, cudaStream_t stream) const;
-  /// The scratch that `queue` takes for each checkpoint.
-  [[nodiscard]] std::size_t checkpoint_bytes() const;
-  /// For the first size class.
-  [[nodiscard]] Plan plan(std::size_t rows) const;
-
- private:
-  /// Members that are alike enough to share a launch, so that a giant costs only itself.
-  struct SizeClass {
-    Profile profile;
-    std::vector<std::uint32_t> members;
-    const std::uint32_t* device_members = nullptr;
-  };
-
-  /// What binds checkpoints on the device, for a member without weights.
-  struct Binder {
-    const Ref* weight_refs = nullptr;
-    const T* constants = nullptr;
-    const Ref* uniform_inputs = nullptr;
-    Job<T> uniform_job{};
-  };
-
-  static std::vector<SizeClass> classify(std::span<const Member> members);
-  void place(Upload& upload);
-  void place_binder(Upload& upload);
-  void queue_checkpoints(const DeviceWork<T>& work, cudaStream_t stream) const;
-  void queue_shared(const Program& program, const Batch<T>& batch,
-                    std::span<const std::uint8_t> active, const Tuning& tuning,
-                    cudaStream_t stream) const;
-
-  const Gpu& gpu_;
-  std::span<const Member> members_;
-  Tuning tuning_;
-  std::vector<SizeClass> classes_;
-  std::vector<Job<T>> jobs_;  ///< They point into device memory.
-  const Job<T>* device_jobs_ = nullptr;
-  Binder binder_;
-  Upload upload_;
+  virtual void queue(const DeviceWork<T>& work, cudaStream_t stream) const = 0;
+  /// The scratch that `queue` may take for each checkpoint.
+  [[nodiscard]] virtual std::size_t checkpoint_bytes() const { return 0; }
+  /// The way that leads for so many rows. Only one model has a single one.
+  [[nodiscard]] virtual std::string describe(std::size_t /*rows*/) const { return {}; }
 };
+
+// Each of these throws InputError if the tuning cannot apply.
+
+/// `shared` is as for `make_cuda_backend`.
+template <typename T>
+std::shared_ptr<const Resident<T>> place_model(Gpu& gpu, const Member& member,
+                                               const Options& options,
+                                               std::shared_ptr<void>& shared);
+template <typename T>
+std::shared_ptr<const Resident<T>> place_population(Gpu& gpu, std::span<const Member> members,
+                                                    const Tuning& tuning);
+/// For a member without weights, which takes checkpoints with each call.
+template <typename T>
+std::shared_ptr<const Resident<T>> place_architecture(Gpu& gpu, const Member& member,
+                                                      const Tuning& tuning);
 
 }  // namespace dagmill::cuda

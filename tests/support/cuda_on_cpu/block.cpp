@@ -34,6 +34,8 @@ struct Thread {
   unsigned source_lane = 0;
   std::uint64_t sent = 0;
   std::uint64_t received = 0;
+  std::uint64_t gathers = 0;
+  unsigned gathered[2][8];  // They take turns, so a lane may run one gather ahead.
 };
 
 // Orderings that alternate, so that a thread that runs ahead is not ordered before one that lags.
@@ -165,6 +167,7 @@ void run_block(Multiprocessor& multiprocessor, std::size_t shared_bytes) {
   for (unsigned i = 0; i < count; ++i) {
     threads[i].index = unflatten(i, blockDim);
     threads[i].state = State::ready;
+    threads[i].gathers = 0;
   }
   running.multiprocessor = &multiprocessor;
   // It ends at a guard page, so an overrun is caught in every build.
@@ -242,6 +245,25 @@ std::uint64_t exchange(unsigned mask, std::uint64_t bits, unsigned source_lane) 
   running.thread->source_lane = source_lane % kLanes;
   park_in_warp(mask);
   return running.thread->received;
+}
+
+// By loops, since TSan would take a memcpy for a race between the lanes.
+unsigned gather_warp(const void* mine, std::size_t bytes, void* all) {
+  const auto copy = [bytes](const void* from, void* to) {
+    for (std::size_t i = 0; i < bytes / 4; ++i) {
+      static_cast<volatile unsigned*>(to)[i] = static_cast<const unsigned*>(from)[i];
+    }
+  };
+  const unsigned lane = position_in_block() % kLanes;
+  const Thread* const lanes = running.thread - lane;
+  const std::uint64_t count = ++running.thread->gathers;
+  copy(mine, running.thread->gathered[count % 2]);
+  park_in_warp(~0U);
+  for (unsigned i = 0; i < kLanes; ++i) {
+    if (lanes[i].gathers < count) undefined("a lane misses an instruction of its whole warp");
+    copy(lanes[i].gathered[count % 2], static_cast<char*>(all) + i * bytes);
+  }
+  return lane;
 }
 
 }  // namespace cuda_on_cpu

@@ -2,6 +2,7 @@
 
 #include <vector_types.h>
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -32,6 +33,14 @@ void sync_block(int line);
 void sync_warp(unsigned mask);
 /// Returns the `bits` that `source_lane` passes.
 std::uint64_t exchange(unsigned mask, std::uint64_t bits, unsigned source_lane);
+/// Every lane of the warp passes `bytes` bytes, and gets those of all 32. Returns its own lane.
+unsigned gather_warp(const void* mine, std::size_t bytes, void* all);
+
+/// PTX's `max.NaN`, to which +0 is more than -0.
+inline float max_or_nan(float a, float b) {
+  if (std::isunordered(a, b)) return NAN;
+  return a < b || (a == b && std::signbit(a)) ? b : a;
+}
 
 }  // namespace cuda_on_cpu
 

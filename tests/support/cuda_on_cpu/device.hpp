@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "tests/support/cuda_on_cpu/block.hpp"
@@ -50,8 +51,17 @@ T __shfl_xor_sync(unsigned mask, T value, unsigned lanes) {
   return __shfl_sync(mask, value, thread ^ lanes);
 }
 
+inline bool __any_sync(unsigned mask, bool condition) {
+  for (unsigned lanes = 1; lanes < 32; lanes *= 2) condition |= __shfl_xor_sync(mask, condition, lanes);
+  return condition;
+}
+
+inline int __ffs(unsigned word) { return __builtin_ffs(static_cast<int>(word)); }
+inline float __uint_as_float(unsigned word) { return std::bit_cast<float>(word); }
+
 template <typename T>
 T __ldg(const T* address) {
+  if (reinterpret_cast<std::uintptr_t>(address) % alignof(T) != 0) cuda_on_cpu::undefined("a load is misaligned");
   return *address;
 }
 

@@ -26,7 +26,7 @@ const Properties& properties_of(Machine& machine, int ordinal) {
 }
 
 // `__launch_bounds__` leaves a no-op at the kernel's entry for each warp; see device.hpp.
-unsigned max_threads([[maybe_unused]] const void* kernel) {
+unsigned launch_bound([[maybe_unused]] const void* kernel) {
   unsigned warps = 0;
 #ifdef __x86_64__
   if (kernel == nullptr) return kMaxBlockThreads;
@@ -37,37 +37,61 @@ unsigned max_threads([[maybe_unused]] const void* kernel) {
   return warps == 0 ? kMaxBlockThreads : 32 * warps;
 }
 
+unsigned max_threads(const void* kernel) {
+  const auto& kernels = Machine::instance().kernels;
+  return kernels.contains(kernel) ? kernels.at(kernel).max_threads : launch_bound(kernel);
+}
+
 std::size_t max_shared_bytes(Device& device, const void* kernel) {
   return device.shared_opt_ins.try_emplace(kernel, kDefaultSharedBytes).first->second;
 }
 
 // Work that is still queued finishes only after some polling.
 void query(Machine& machine, const Point& point) {
+  machine.refuse_during_capture();
   if (!point.reached() && random_below(4) == 0) machine.wait(point);
   require(point.reached(), cudaErrorNotReady);
 }
 
 }  // namespace
 
+std::function<void()> Machine::prepare_launch(const void* kernel, dim3 grid, dim3 block,
+                                              std::size_t shared_bytes,
+                                              std::function<void()> thread) {
+  const unsigned threads = block.x * block.y * block.z;
+  require(threads > 0 && threads <= kMaxBlockThreads && block.z <= 64 && grid.x > 0 &&
+              grid.x <= kMaxGridX && std::min(grid.y, grid.z) > 0 &&
+              std::max(grid.y, grid.z) <= kMaxGridYZ,
+          cudaErrorInvalidConfiguration);
+  require(threads <= max_threads(kernel));
+  require(shared_bytes <= max_shared_bytes(current(), kernel));
+  require(sticky_error == cudaSuccess, sticky_error);
+  require(!strikes(Fault::launch), cudaErrorLaunchOutOfResources);
+  const KernelRun run{kernels.contains(kernel) && kernels[kernel].is_generated, threads, shared_bytes};
+  return [=, this] {
+    if (strikes(Fault::kernel)) sticky_error = cudaErrorIllegalAddress;
+    running_architecture = devices[running_->device].properties.architecture;
+    if (sticky_error == cudaSuccess) run_grid(grid, block, shared_bytes, thread);
+    const double seconds = script.seconds ? script.seconds(run) : 1e-5;
+    running_->seconds += seconds;
+    activity.kernel_seconds += seconds;
+  };
+}
+
+const void* register_kernel(const void* kernel, Binder binder) {
+  Machine& machine = Machine::instance();
+  const std::scoped_lock lock(machine.mutex);
+  machine.kernels.try_emplace(kernel, std::move(binder), launch_bound(kernel), false);
+  return kernel;
+}
+
 cudaError_t launch(const void* kernel, dim3 grid, dim3 block, std::size_t shared_bytes,
                    cudaStream_t stream, std::function<void()> thread) {
   return call([&](Machine& machine) {
-    const std::size_t threads = std::size_t{block.x} * block.y * block.z;
-    require(threads > 0 && threads <= kMaxBlockThreads && block.z <= 64 && grid.x > 0 &&
-                grid.x <= kMaxGridX && std::min(grid.y, grid.z) > 0 &&
-                std::max(grid.y, grid.z) <= kMaxGridYZ,
-            cudaErrorInvalidConfiguration);
-    require(threads <= max_threads(kernel));
-    require(shared_bytes <= max_shared_bytes(machine.current(), kernel));
     Stream& queue = machine.find(stream);
     require(queue.device == Machine::current_ordinal, cudaErrorInvalidResourceHandle);
-    require(machine.sticky_error == cudaSuccess, machine.sticky_error);
-    require(!machine.strikes(Fault::launch), cudaErrorLaunchOutOfResources);
+    machine.enqueue(queue, machine.prepare_launch(kernel, grid, block, shared_bytes, std::move(thread)));
     ++machine.activity.launches[queue.device];
-    machine.enqueue(queue, [=, &machine] {
-      if (machine.strikes(Fault::kernel)) machine.sticky_error = cudaErrorIllegalAddress;
-      if (machine.sticky_error == cudaSuccess) run_grid(grid, block, shared_bytes, thread);
-    });
   });
 }
 
@@ -76,6 +100,17 @@ cudaError_t launch(const void* kernel, dim3 grid, dim3 block, std::size_t shared
 using namespace cuda_on_cpu;
 
 // NOLINTBEGIN(readability-identifier-naming)
+
+cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments,
+                             size_t shared_bytes, cudaStream_t stream) {
+  std::function<void()> thread;
+  const cudaError_t status = call([&](Machine& machine) { thread = machine.bind(kernel, arguments); });
+  return status != cudaSuccess ? status : launch(kernel, grid, block, shared_bytes, stream, thread);
+}
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  return call([&](Machine&) { *version = CUDART_VERSION; });
+}
 
 cudaError_t cudaGetDeviceCount(int* count) {
   return call([&](Machine&) { *count = kDevices; });
@@ -109,7 +144,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int ord
         {cudaDevAttrMaxSharedMemoryPerMultiprocessor, card.shared_bytes + kReservedSharedBytes},
         {cudaDevAttrMaxThreadsPerBlock, kMaxBlockThreads},
         {cudaDevAttrMaxThreadsPerMultiProcessor, kThreadsPerMultiprocessor},
-        {cudaDevAttrMemoryPoolsSupported, 1},
+        {cudaDevAttrMemoryPoolsSupported, card.has_pools},
         {cudaDevAttrMultiProcessorCount, card.multiprocessors},
         {cudaDevAttrReservedSharedMemoryPerBlock, kReservedSharedBytes},
         {cudaDevAttrWarpSize, 32}};
@@ -128,7 +163,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* result, int ordinal) {
     result->maxBlocksPerMultiProcessor = kBlocksPerMultiprocessor;
     result->maxThreadsPerBlock = kMaxBlockThreads;
     result->maxThreadsPerMultiProcessor = kThreadsPerMultiprocessor;
-    result->memoryPoolsSupported = 1;
+    result->memoryPoolsSupported = card.has_pools;
     result->multiProcessorCount = card.multiprocessors;
     result->regsPerMultiprocessor = kRegistersPerMultiprocessor;
     result->reservedSharedMemPerBlock = kReservedSharedBytes;
@@ -141,7 +176,11 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* result, int ordinal) {
 }
 
 cudaError_t cudaDeviceSynchronize() {
-  return call([](Machine& machine) { machine.wait_for_device(Machine::current_ordinal); });
+  return call([](Machine& machine) {
+    machine.refuse_during_capture(true);
+    ++machine.activity.device_waits;
+    machine.wait_for_device(Machine::current_ordinal);
+  });
 }
 
 cudaError_t cudaGetLastError() {
@@ -160,10 +199,13 @@ const char* cudaGetErrorName(cudaError_t error) {
     NAME(cudaErrorInvalidConfiguration)
     NAME(cudaErrorInvalidDevice)
     NAME(cudaErrorInvalidPitchValue)
+    NAME(cudaErrorInvalidPtx)
     NAME(cudaErrorInvalidResourceHandle)
     NAME(cudaErrorInvalidValue)
     NAME(cudaErrorLaunchOutOfResources)
     NAME(cudaErrorMemoryAllocation)
+    NAME(cudaErrorStreamCaptureInvalidated)
+    NAME(cudaErrorStreamCaptureUnsupported)
 #undef NAME
     default:
       return "cudaErrorUnknown";
@@ -190,9 +232,15 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
   return call([&](Machine& machine) {
     Stream& stream = machine.find(handle);
+    machine.refuse_captured(stream);
+    machine.refuse_during_capture();
     machine.enqueue(stream, {});
     machine.wait(stream.end());
   });
+}
+
+cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
+  return call([&](Machine& machine) { *id = machine.find(stream).id; });
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
@@ -205,10 +253,10 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   });
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* result, unsigned) {
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* result, unsigned flags) {
   return call([&](Machine& machine) {
     *result = machine.new_handle<cudaEvent_t>();
-    machine.events[*result].device = Machine::current_ordinal;
+    machine.events[*result] = {.device = Machine::current_ordinal, .is_timed = (flags & cudaEventDisableTiming) == 0};
   });
 }
 
@@ -222,13 +270,28 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t handle) {
   return call([&](Machine& machine) {
     Stream& stream = machine.find(handle);
     require(machine.find(event).device == stream.device, cudaErrorInvalidResourceHandle);
-    machine.enqueue(stream, {});
+    machine.refuse_captured(stream);  // CUDA allows it, but the event could then never be read.
+    const auto seconds = machine.find(event).seconds = std::make_shared<double>();
+    machine.enqueue(stream, [seconds, &stream] { *seconds = stream.seconds; });
     machine.find(event).point = stream.end();
   });
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  return call([&](Machine& machine) { machine.wait(machine.find(event).point); });
+  return call([&](Machine& machine) {
+    machine.refuse_during_capture();
+    machine.wait(machine.find(event).point);
+  });
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t stop) {
+  return call([&](Machine& machine) {
+    for (const Event& event : {machine.find(start), machine.find(stop)}) {
+      require(event.is_timed && event.seconds, cudaErrorInvalidResourceHandle);
+      query(machine, event.point);
+    }
+    *milliseconds = static_cast<float>((*machine.find(stop).seconds - *machine.find(start).seconds) * 1e3);
+  });
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
@@ -248,6 +311,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* result, const void* kernel
     *result = {};
     result->maxThreadsPerBlock = static_cast<int>(max_threads(kernel));
     result->numRegs = 64;
+    result->ptxVersion = machine.current().properties.architecture;
     result->maxDynamicSharedSizeBytes =
         static_cast<int>(max_shared_bytes(machine.current(), kernel));
   });

@@ -10,6 +10,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <string>
 
 namespace cuda_on_cpu {
 
@@ -19,10 +21,12 @@ struct Properties {
   int multiprocessors = 4;
   std::size_t shared_bytes = std::size_t{227} << 10;  ///< The most that a block can opt in to.
   std::size_t l2_bytes = std::size_t{2} << 20;
+  int architecture = 90;  ///< What its kernels were compiled for.
+  bool has_pools = true;
   std::size_t memory_bytes = std::size_t{1} << 30;  ///< At most this default.
 };
 
-/// Device 0 starts with the defaults, and device 1 as a smaller card. Change them between calls.
+/// Device 0 starts with the defaults, and device 1 as a smaller card without memory pools. Change them between calls.
 Properties& properties(int ordinal);
 
 enum class Fault : std::uint8_t {
@@ -37,6 +41,23 @@ enum class Fault : std::uint8_t {
 void inject(Fault fault, int successes = 0);
 /// Whether the fault last injected has happened.
 bool fault_happened();
+
+/// A kernel, as a script sees it.
+struct KernelRun {
+  bool is_generated;
+  unsigned block_threads;
+  std::size_t shared_bytes;
+};
+
+/// What a test decides in the place of the hardware and the driver.
+struct Script {
+  /// How far a kernel moves its stream's clock; by default, 10 microseconds.
+  std::function<double(const KernelRun&)> seconds;
+  /// Sees PTX before it is loaded, on the loading thread, and may change it or hold it up.
+  std::function<void(std::string&)> compiler;
+};
+
+void follow(Script script);
 
 /// What has been created and not yet released.
 struct Usage {
@@ -54,6 +75,9 @@ struct Activity {
   std::size_t calls = 0;
   std::size_t launches[kDevices] = {};
   std::size_t graph_launches = 0;
+  std::size_t libraries = 0;
+  std::size_t device_waits = 0;  ///< For all of a device's work.
+  double kernel_seconds = 0;     ///< By the script, of those that have run.
 };
 
 Activity activity();

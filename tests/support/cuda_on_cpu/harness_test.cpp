@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "tests/support/cuda_on_cpu/device.hpp"
+#include "tests/support/cuda_on_cpu/mma.hpp"
 
 namespace cuda_on_cpu {
 namespace {
@@ -153,6 +154,82 @@ TEST_F(Harness, InjectsFaultsAndCountsWhatIsHeld) {
   EXPECT_EQ(launch_reverse(), cudaSuccess);
   EXPECT_EQ(cudaStreamSynchronize(stream_), cudaErrorIllegalAddress);
   EXPECT_EQ(cudaMalloc(&second, 100), cudaErrorIllegalAddress);
+}
+
+TEST_F(Harness, MultipliesFragmentsAsAnH100Does) {
+  // Each lane's four sums in turn, recorded from the same kernel in both formats.
+  constexpr std::array<int, 128> kRecorded = {88, 36, 18, 77, -3, 65, 23, -18, 5, -20, -16, 51, 60, -103, -52, -100, -91, 49, -11, -113, 18, -16, 8, -15, 17, 30, -16, 7, -60, 33, 67, -40, -84, -111, 4, 6, 52, 18, -15, -40, 40, 24, 55, -9, 106, -112, 23, -8, -163, -78, 4, -46, -26, 23, -9, -101, 11, 42, -64, 52, 28, 111, -70, 106, -103, -109, 100, 143, -12, -77, -32, 80, 41, 3, -87, 20, 32, 34, -51, 40, -52, 95, 142, -15, -35, 44, 82, -77, 33, 1, 34, -92, 21, 58, -68, -49, -29, -62, 170, 171, 126, -52, -34, 112, 43, 23, -35, 7, -42, -48, -16, -67, 76, 148, -38, 66, -25, 141, -14, -41, -2, 8, 9, 21, -22, 67, -65, 60};
+  for (const Half half : {Half::bfloat16, Half::float16}) {
+    std::array<int, 128> sums{};
+    run([&] {
+      if (threadIdx.x >= 32) return;
+      const auto word = [&](unsigned i) {
+        const auto factor = [&](unsigned k) { return unsigned{round_to(half, k * k * 7 % 61 % 15 - 7.0F)}; };
+        return factor(threadIdx.x * 12 + i * 2) | factor(threadIdx.x * 12 + i * 2 + 1) << 16;
+      };
+      float c[4] = {0, 1, 2, 3};
+      multiply_fragments(half, {word(0), word(1), word(2), word(3)}, {word(4), word(5)}, c);
+      std::copy_n(c, 4, &sums[std::size_t{4} * threadIdx.x]);
+    });
+    EXPECT_EQ(sums, kRecorded);
+  }
+}
+
+TEST(Halves, RoundToTheNearestAndOverflowToInfinity) {
+  EXPECT_EQ(round_to(Half::float16, 65519), 0x7BFF);
+  EXPECT_EQ(round_to(Half::float16, -65520), 0xFC00);
+  EXPECT_EQ(round_to(Half::float16, 0x1.8p-24F), 2);
+  EXPECT_EQ(round_to(Half::bfloat16, 1 + 0x1p-8F), 0x3F80);
+  EXPECT_EQ(round_to(Half::bfloat16, 1 + 0x3p-8F), 0x3F82);
+  EXPECT_EQ(widen(Half::float16, 0x8001), -0x1p-24F);
+}
+
+TEST_F(Harness, CatchesPtxThatReadsWhatItShouldNot) {
+  const auto run_ptx = [&](const std::string& body) {
+    const std::string text =
+        ".entry k(.param .b8 call[8])\n.maxntid 1\n{\nld.param.u64 %row, [call+0];" + body + "\n}";
+    cudaLibrary_t library = nullptr;
+    cudaKernel_t kernel = nullptr;
+    cudaLibraryLoadData(&library, text.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0);
+    if (const cudaError_t status = cudaLibraryGetKernel(&kernel, library, "k")) return status;
+    void* arguments[] = {&values_};
+    cudaLaunchKernel(static_cast<const void*>(kernel), 1, 1, arguments, 0, stream_);
+    return cudaStreamSynchronize(stream_);
+  };
+  EXPECT_EQ(run_ptx("mov.u32 %a, 7; st.global.f32 [%row+252], %a;"), cudaSuccess);
+  EXPECT_EQ(download().back(), 7);
+  EXPECT_EQ(run_ptx("frobnicate.f32 %a;"), cudaErrorInvalidPtx);
+  EXPECT_DEATH(run_ptx("st.global.f32 [%row+0], %a;"), "not set");
+  EXPECT_DEATH(run_ptx("ld.global.nc.f32 %a, [%row+256];"), "outside");
+  EXPECT_DEATH(run_ptx("ld.global.nc.v2.f32 {%a, %b}, [%row+4];"), "misaligned");
+  EXPECT_DEATH(run_ptx("ld.param.f32 %a, [call+8];"), "past its parameter");
+}
+
+TEST_F(Harness, CatchesAPageableSourceThatChangesBeforeItsCopy) {
+  const auto overwrite_early = [&] {
+    Row row{};
+    cudaMemcpyAsync(values_, row.data(), sizeof row, cudaMemcpyHostToDevice, stream_);
+    row[0] = 1;
+    cudaStreamSynchronize(stream_);
+  };
+  EXPECT_DEATH(overwrite_early(), "pageable");
+}
+
+TEST_F(Harness, SpoilsACaptureForAnUnsafeCall) {
+  const auto capture = [&](cudaStreamCaptureMode mode, const std::function<void()>& action) {
+    cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal);
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    action();
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    cudaGraph_t graph = nullptr;
+    const cudaError_t status = cudaStreamEndCapture(stream_, &graph);
+    cudaGetLastError();
+    return status == cudaSuccess && cudaGraphDestroy(graph) == cudaSuccess;
+  };
+  const auto wait_for_another = [] { cudaStreamSynchronize(nullptr); };
+  EXPECT_FALSE(capture(cudaStreamCaptureModeGlobal, wait_for_another));
+  EXPECT_TRUE(capture(cudaStreamCaptureModeRelaxed, wait_for_another));
+  EXPECT_FALSE(capture(cudaStreamCaptureModeRelaxed, cudaDeviceSynchronize));
 }
 
 }  // namespace

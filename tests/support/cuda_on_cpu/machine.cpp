@@ -77,6 +77,7 @@ Machine::Machine() {
   for (int i = 0; i < kDevices; ++i) devices[i].default_stream = add_stream(i, true);
   devices[1].properties.multiprocessors = 2;
   devices[1].properties.shared_bytes = std::size_t{99} << 10;
+  devices[1].properties.has_pools = false;
 }
 
 Machine& Machine::instance() {
@@ -88,6 +89,7 @@ std::shared_ptr<Stream> Machine::add_stream(int device, bool blocking) {
   std::erase_if(queues_,
                 [](auto& stream) { return stream.use_count() == 1 && stream->queue.empty(); });
   const auto stream = queues_.emplace_back(std::make_shared<Stream>());
+  stream->id = ++handles_made_;
   stream->device = device;
   stream->blocking = blocking;
   return stream;
@@ -107,6 +109,10 @@ Event& Machine::find(cudaEvent_t handle) {
 }
 
 void Machine::enqueue(Stream& stream, std::function<void()> run, std::vector<Point> after) {
+  if (stream.capture != cudaStreamCaptureStatusNone) {
+    require(stream.capture == cudaStreamCaptureStatusActive, cudaErrorStreamCaptureInvalidated);
+    return graphs[stream.graph].operations.push_back(std::move(run));
+  }
   const Stream* const default_stream = devices[stream.device].default_stream.get();
   for (const std::shared_ptr<Stream>& other : queues_) {
     const bool ordered = stream.blocking && other->blocking && other->device == stream.device &&
@@ -123,6 +129,7 @@ void Machine::run_until(const Point& point) {
     for (const Point& earlier : stream.queue.front().after) run_until(earlier);
     if (const std::function<void()>& run = stream.queue.front().run) {
       open_only(stream.device);
+      running_ = &stream;
       run();
     }
     stream.queue.pop_front();
@@ -146,12 +153,29 @@ void Machine::open_only(int ordinal) {
   for (int i = 0; i < kDevices; ++i) devices[i].arena.set_open(i == ordinal);
 }
 
+std::function<void()> Machine::bind(const void* kernel, void** arguments) {
+  require(kernels.contains(kernel), cudaErrorInvalidDeviceFunction);
+  return kernels[kernel].bind(arguments[0]);
+}
+
+void Machine::refuse_during_capture(bool always) {
+  if (!always && capture_mode == cudaStreamCaptureModeRelaxed) return;
+  for (const auto& [handle, stream] : streams) refuse_captured(*stream);
+}
+
+void Machine::refuse_captured(Stream& stream) {
+  if (stream.capture == cudaStreamCaptureStatusNone) return;
+  stream.capture = cudaStreamCaptureStatusInvalidated;
+  throw cudaErrorStreamCaptureUnsupported;
+}
+
 bool Machine::strikes(Fault kind) { return kind == fault && successes_left-- == 0; }
 
 // After a sticky error a call still has its effect, so that releases can be counted.
 cudaError_t call(const std::function<void(Machine&)>& body) {
   static const pid_t first_process = getpid();
   if (getpid() != first_process) return Machine::last_error = cudaErrorInitializationError;
+  if (Machine::is_in_callback) undefined("a callback of the driver's calls CUDA");
   Machine& machine = Machine::instance();
   const std::scoped_lock lock(machine.mutex);
   ++machine.activity.calls;
@@ -166,6 +190,10 @@ cudaError_t call(const std::function<void(Machine&)>& body) {
 }
 
 Properties& properties(int ordinal) { return Machine::instance().devices[ordinal].properties; }
+
+void follow(Script script) {
+  call([&](Machine& machine) { machine.script = std::move(script); });
+}
 
 void inject(Fault fault, int successes) {
   Machine& machine = Machine::instance();

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "tests/support/cuda_on_cpu/harness.hpp"
+#include "tests/support/cuda_on_cpu/launch.hpp"
 
 namespace cuda_on_cpu {
 
@@ -70,16 +71,35 @@ struct Stream : std::enable_shared_from_this<Stream> {
   bool blocking = true;  ///< Whether it is ordered with the device's default stream.
   std::size_t finished = 0;
   std::deque<Operation> queue;
+  unsigned long long id = 0;
+  double seconds = 0;  ///< Its clock.
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  cudaGraph_t graph = nullptr;  ///< Where its operations go while it is captured.
 };
 
 struct Event {
   int device = 0;
   Point point;
+  bool is_timed = false;
+  std::shared_ptr<double> seconds{};  ///< Its stream's clock, once the point is reached.
 };
 
 struct Graph {
-  std::vector<std::function<cudaError_t(cudaStream_t)>> launches;
+  std::vector<std::function<void()>> operations;
+  std::vector<std::shared_ptr<void>> owned;
   cudaGraphNode_t last = nullptr;
+};
+
+struct Kernel {
+  Binder bind;
+  unsigned max_threads;
+  bool is_generated;
+};
+
+struct Library {
+  std::string text;
+  std::vector<cudaKernel_t> kernels;
+  std::shared_ptr<bool> is_loaded = std::make_shared<bool>(true);
 };
 
 struct Device {
@@ -106,6 +126,18 @@ class Machine {
   /// Opens the memory of one device, or of none for -1, and closes that of the others.
   void open_only(int ordinal);
 
+  /// What a thread of a registered kernel runs.
+  std::function<void()> bind(const void* kernel, void** arguments);
+  /// Checks a launch on the current device, and gives the operation that runs it.
+  std::function<void()> prepare_launch(const void* kernel, dim3 grid, dim3 block,
+                                       std::size_t shared_bytes, std::function<void()> thread);
+
+  /// For a call that is unsafe while any stream is captured: unless the thread's mode is relaxed,
+  /// or `always`, it spoils each such capture and throws.
+  void refuse_during_capture(bool always = false);
+  /// The same, for a call that this stream cannot capture.
+  static void refuse_captured(Stream& stream);
+
   /// Whether this operation is the one to fail.
   bool strikes(Fault kind);
   /// Throws if a sticky error or an injected fault forbids a new resource.
@@ -122,6 +154,8 @@ class Machine {
 
   static inline thread_local int current_ordinal = 0;
   static inline thread_local cudaError_t last_error = cudaSuccess;
+  static inline thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
+  static inline thread_local bool is_in_callback = false;
 
   std::recursive_mutex mutex;
   Device devices[kDevices];
@@ -130,7 +164,11 @@ class Machine {
   std::map<cudaEvent_t, Event> events;
   std::map<cudaMemPool_t, int> pools;   ///< With their devices.
   std::map<const void*, Graph> graphs;  ///< Executable ones too.
+  std::map<cudaUserObject_t, std::shared_ptr<void>> user_objects;  ///< Until a graph has them.
+  std::map<const void*, Kernel> kernels;
+  std::map<cudaLibrary_t, Library> libraries;
   Activity activity;
+  Script script;
 
   Fault fault = Fault::none;
   int successes_left = 0;
@@ -141,6 +179,7 @@ class Machine {
   void run_until(const Point& point);
 
   std::size_t handles_made_ = 0;
+  Stream* running_ = nullptr;
   std::vector<std::shared_ptr<Stream>>
       queues_;  // Those of destroyed streams too, until they drain.
 };

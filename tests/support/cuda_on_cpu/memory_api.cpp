@@ -33,16 +33,6 @@ void* allocate(Machine& machine, int ordinal, std::size_t size) {
   return start;
 }
 
-// The junk arrives in stream order, so it overwrites what another stream writes too early.
-void* allocate_on(Machine& machine, Stream& stream, int ordinal, std::size_t size) {
-  void* const start = allocate(machine, ordinal, size);
-  machine.enqueue(stream, [&machine, ordinal, start, size] {
-    machine.open_only(ordinal);
-    fill_with_junk(start, size);
-  });
-  return start;
-}
-
 std::function<void()> release_of(Machine& machine, void* start) {
   const int ordinal = device_of(machine, start);
   require(ordinal >= 0);
@@ -52,6 +42,22 @@ std::function<void()> release_of(Machine& machine, void* start) {
     machine.open_only(ordinal);
     arena.release(start);
   };
+}
+
+// The junk arrives in stream order, so it overwrites what another stream writes too early. What a
+// capture allocates belongs to its graph.
+void* allocate_on(Machine& machine, Stream& stream, int ordinal, std::size_t size) {
+  void* const start = allocate(machine, ordinal, size);
+  machine.enqueue(stream, [&machine, ordinal, start, size] {
+    machine.open_only(ordinal);
+    fill_with_junk(start, size);
+  });
+  if (stream.capture == cudaStreamCaptureStatusNone) return start;
+  machine.graphs[stream.graph].owned.emplace_back(start, [&machine](void* memory) {
+    release_of(machine, memory)();
+    machine.open_only(-1);
+  });
+  return start;
 }
 
 // One end of a copy.
@@ -84,6 +90,7 @@ using namespace cuda_on_cpu;
 
 cudaError_t cudaMalloc(void** result, size_t size) {
   return call([&](Machine& machine) {
+    machine.refuse_during_capture();
     *result = allocate(machine, Machine::current_ordinal, size);
     machine.open_only(Machine::current_ordinal);
     fill_with_junk(*result, size);
@@ -94,7 +101,9 @@ cudaError_t cudaMalloc(void** result, size_t size) {
 cudaError_t cudaFree(void* start) {
   return call([&](Machine& machine) {
     if (start == nullptr) return;
+    machine.refuse_during_capture();
     const std::function<void()> release = release_of(machine, start);
+    ++machine.activity.device_waits;
     machine.wait_for_device(device_of(machine, start));
     release();
     machine.open_only(-1);
@@ -118,7 +127,9 @@ cudaError_t cudaMallocFromPoolAsync(void** result, size_t size, cudaMemPool_t po
 
 cudaError_t cudaFreeAsync(void* start, cudaStream_t stream) {
   return call([&](Machine& machine) {
-    if (start != nullptr) machine.enqueue(machine.find(stream), release_of(machine, start));
+    Stream& queue = machine.find(stream);
+    if (start == nullptr || queue.capture != cudaStreamCaptureStatusNone) return;
+    machine.enqueue(queue, release_of(machine, start));
   });
 }
 
@@ -128,6 +139,7 @@ cudaError_t cudaMemPoolCreate(cudaMemPool_t* result, const cudaMemPoolProps* pro
     require(properties->allocType == cudaMemAllocationTypePinned);
     require(location.type == cudaMemLocationTypeDevice && location.id >= 0 &&
             location.id < kDevices);
+    require(machine.devices[location.id].properties.has_pools, cudaErrorNotSupported);
     *result = machine.new_handle<cudaMemPool_t>();
     machine.pools[*result] = location.id;
   });
@@ -154,6 +166,7 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 
 cudaError_t cudaHostAlloc(void** result, size_t size, unsigned) {
   return call([&](Machine& machine) {
+    machine.refuse_during_capture();
     machine.check_allocation();
     *result = nullptr;
     if (size == 0) return;
@@ -170,6 +183,7 @@ cudaError_t cudaMallocHost(void** result, size_t size) { return cudaHostAlloc(re
 cudaError_t cudaFreeHost(void* start) {
   return call([&](Machine& machine) {
     if (start == nullptr) return;
+    machine.refuse_during_capture();
     const auto range = machine.pinned.sizes.extract(static_cast<char*>(start));
     require(!range.empty());
     machine.pinned.bytes -= range.mapped();
@@ -190,15 +204,15 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
   });
 }
 
-// A pageable source is staged before the call returns. All else is read and written when the
-// stream gets there.
+// All is read and written when the stream gets there. A pageable source may also be staged at once,
+// so it has to stay as it is until then.
 cudaError_t cudaMemcpy2DAsync(void* target, size_t target_pitch, const void* source,
                               size_t source_pitch, size_t width, size_t height, cudaMemcpyKind kind,
                               cudaStream_t stream) {
   return call([&](Machine& machine) {
     if (width == 0 || height == 0) return;
     const Rectangle to{static_cast<char*>(target), target_pitch, device_of(machine, target)};
-    Rectangle from{static_cast<char*>(const_cast<void*>(source)), source_pitch,
+    const Rectangle from{static_cast<char*>(const_cast<void*>(source)), source_pitch,
                    device_of(machine, source)};
     to.check(machine, width, height);
     from.check(machine, width, height);
@@ -210,9 +224,7 @@ cudaError_t cudaMemcpy2DAsync(void* target, size_t target_pitch, const void* sou
     std::shared_ptr<char[]> staging;
     if (from.device < 0 && !machine.pinned.hold(source)) {
       staging.reset(new char[width * height]);
-      const Rectangle staged{staging.get(), width, -1};
-      copy_rows(staged, from, width, height);
-      from = staged;
+      copy_rows({staging.get(), width, -1}, from, width, height);
     }
     const bool pinned[] = {machine.pinned.hold(to.start), machine.pinned.hold(from.start)};
     machine.enqueue(machine.find(stream), [=, &machine, staging = std::move(staging)] {
@@ -224,6 +236,10 @@ cudaError_t cudaMemcpy2DAsync(void* target, size_t target_pitch, const void* sou
         if (freed) undefined("memory was freed while a copy of it was queued");
         if (end.device >= 0) machine.devices[end.device].arena.set_open(true);
         ++i;
+      }
+      for (std::size_t row = 0; staging && row < height; ++row) {
+        if (std::memcmp(&staging[row * width], from.start + row * from.pitch, width) == 0) continue;
+        undefined("pageable memory was changed or freed while a copy of it was queued");
       }
       copy_rows(to, from, width, height);
     });
@@ -237,12 +253,16 @@ cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t size, cudaM
 
 // From pageable memory to a device it may return once the source is staged, before the data lands.
 cudaError_t cudaMemcpy(void* target, const void* source, size_t size, cudaMemcpyKind kind) {
-  const cudaError_t status = cudaMemcpyAsync(target, source, size, kind, nullptr);
-  if (status != cudaSuccess) return status;
   return call([&](Machine& machine) {
-    if (device_of(machine, target) < 0 || machine.pinned.hold(source)) {
-      machine.wait(machine.current().default_stream->end());
-    }
+    Stream& stream = *machine.current().default_stream;
+    const bool is_staged = device_of(machine, target) >= 0 && device_of(machine, source) < 0 &&
+                           !machine.pinned.hold(source);
+    const auto* const first = static_cast<const char*>(source);
+    const auto staged = std::make_shared<std::vector<char>>(first, is_staged ? first + size : first);
+    const cudaError_t status = cudaMemcpyAsync(target, is_staged ? staged->data() : source, size, kind, nullptr);
+    require(status == cudaSuccess, status);
+    machine.enqueue(stream, [staged] {});
+    if (!is_staged) machine.wait(stream.end());
   });
 }
 

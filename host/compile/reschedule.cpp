@@ -1,0 +1,80 @@
+#include "host/compile/reschedule.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "host/compile/emit.hpp"
+
+namespace dagmill {
+namespace {
+
+bool has_weights(Op op) {
+  return op == Op::sum || op == Op::product || op == Op::max || op == Op::min || op == Op::maxabs;
+}
+
+// Undoes `emit`: follows the waves, and notes which value each slot holds.
+class Reader {
+ public:
+  explicit Reader(const Program& program) : program_(program), held_(program.slot_count) {
+    graph_.input_count = program.input_count;
+    graph_.constants = program.constants;
+    for (std::uint32_t input = 0; input < program.input_count; ++input) {
+      held_[input] = Ref::input(input);
+    }
+  }
+
+  ScalarGraph read() && {
+    for (const Group& group : program_.groups) {
+      refs_.clear();
+      for (const std::uint32_t slot : program_.sources_of(group)) refs_.push_back(held_[slot]);
+      const RefList sources = lists_.intern(refs_, graph_.pool);
+      for (std::uint32_t n = 0; n < program_.kinds[group.kind].width; ++n) {
+        held_[program_.targets[group.first_node + n]] = Ref::value(group.first_node + n);
+        graph_.nodes.push_back(read_node(group, n, sources));
+      }
+    }
+    for (const std::uint32_t slot : program_.outputs) graph_.outputs.push_back(held_[slot]);
+    return std::move(graph_);
+  }
+
+ private:
+  ScalarNode read_node(const Group& group, std::uint32_t n, RefList sources) {
+    const Kind& kind = program_.kinds[group.kind];
+    const auto field = [&](NodeField name) {
+      return program_.weight_refs[program_.field_index(name, group.first_node + n)];
+    };
+    refs_.clear();
+    for (std::uint32_t edge = 0; has_weights(kind.op) && edge < group.fan_in; ++edge) {
+      const std::uint32_t index = program_.weight_index(group, n, edge);
+      refs_.push_back(kind.in_theta != 0 ? Ref::parameter(index) : program_.weight_refs[index]);
+    }
+    ScalarNode node{.sources = sources,
+                    .weights = lists_.intern(refs_, graph_.pool),
+                    .bias = field(NodeField::bias),
+                    .op = kind.op,
+                    .epilogue = {.activation = kind.activation}};
+    std::tie(node.epilogue.low, node.epilogue.high) = program_.bounds(group.kind);
+    if (kind.affine) {
+      node.epilogue.scale = field(NodeField::scale);
+      node.epilogue.shift = field(NodeField::shift);
+      node.epilogue.gain = field(NodeField::gain);
+    }
+    return node;
+  }
+
+  const Program& program_;
+  ScalarGraph graph_;
+  std::vector<Ref> held_;  // By slot.
+  ListInterner lists_;
+  std::vector<Ref> refs_;
+};
+
+}  // namespace
+
+Program reschedule(const Program& program, ScheduleGoal goal) {
+  int width = 1;
+  for (const Kind& kind : program.kinds) width = std::max<int>(width, kind.width);
+  return emit(Reader(program).read(), {.group_width = width, .goal = goal});
+}
+
+}  // namespace dagmill

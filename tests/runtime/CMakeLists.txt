@@ -1,0 +1,1 @@
+dagmill_add_tests(runtime race_test.cpp)
