@@ -29,12 +29,12 @@ struct Way {
   double seconds;  // Its best.
 };
 
-// Makes calls until they have settled. The first guess comes first.
+// Makes calls until they have settled, and a few more. The first guess comes first.
 template <typename TimeCall>
 std::vector<Way> collect_ways(TimeCall time_call) {
   std::vector<Way> ways;
   Choice choice;
-  do {
+  for (int left = 4; left > 0; left -= choice.settled ? 1 : 0) {
     const double seconds = time_call(choice, ways);
     const auto known = std::ranges::find(ways, choice.kernel, &Way::kernel);
     if (known == ways.end()) {
@@ -42,7 +42,7 @@ std::vector<Way> collect_ways(TimeCall time_call) {
     } else {
       known->seconds = std::min(known->seconds, seconds);
     }
-  } while (!choice.settled);
+  }
   return ways;
 }
 
@@ -121,7 +121,7 @@ int main(int argc, char** argv) try {
   add_name("--device", options.device, dagmill::Device::parse, "cuda or cpu");
   add_name("--math", options.math, dagmill::parse_math, "exact, bf16x3 or fp16");
   add_name("--kernel", options.tuning.cuda_kernel, dagmill::parse_cuda_kernel, "Only this one");
-  add_name("--racing", options.tuning.racing, dagmill::parse_racing, "off makes one call, which suits a profiler");
+  add_name("--racing", options.tuning.racing, dagmill::parse_racing, "off runs only the first guess");
   app.add_option("--tile-bytes", options.tuning.tile_bytes, "Only tiles of this size");
   app.add_option("--block-threads", options.tuning.block_threads, "Only blocks of this size");
   app.add_option("--group-width", options.tuning.group_width, "The most nodes in a register group");
