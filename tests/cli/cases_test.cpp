@@ -7,6 +7,7 @@
 #include "dagmill/rows.hpp"
 #include "dagmill/verify.hpp"
 #include "tests/cli/shell.hpp"
+#include "tests/support/shared_cases.hpp"
 
 namespace dagmill {
 namespace {
@@ -16,9 +17,8 @@ namespace fs = std::filesystem;
 class Cases : public InShell {
  protected:
   void SetUp() override {
-    const fs::path cases = fs::path(DAGMILL_SOURCE_DIR) / "../shared/cases";
-    if (!fs::exists(cases)) GTEST_SKIP() << cases << " is absent";
-    fs::create_directory_symlink(cases, path("cases"));
+    fs::create_directory_symlink(kSharedCases, path("cases"));
+    require_shared_cases();
   }
 
   // The names in a folder that end in `suffix`, with the folder and without the suffix.

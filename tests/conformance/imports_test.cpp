@@ -6,6 +6,7 @@
 #include "dagmill/io.hpp"
 #include "dagmill/rows.hpp"
 #include "tests/conformance/backend.hpp"
+#include "tests/support/shared_cases.hpp"
 
 namespace dagmill::conformance {
 namespace {
@@ -14,9 +15,7 @@ namespace fs = std::filesystem;
 
 class SimulatedImports : public testing::Test {
  protected:
-  void SetUp() override {
-    if (!fs::exists(cases_)) GTEST_SKIP() << cases_ << " is absent";
-  }
+  void SetUp() override { require_shared_cases(); }
 
   [[nodiscard]] Rows rows(const std::string& name) const {
     return read_rows<double>(cases_ / name);
@@ -34,7 +33,7 @@ class SimulatedImports : public testing::Test {
         << model_name;
   }
 
-  fs::path cases_ = DAGMILL_SOURCE_DIR "/../shared/cases";
+  fs::path cases_ = kSharedCases;
 };
 
 TEST_F(SimulatedImports, OnnxOfEachKind) {

@@ -1,5 +1,6 @@
 """What the tests of the Python package share. The command's tests run without the package."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -13,6 +14,25 @@ ROOT = Path(__file__).resolve().parents[2]
 
 # A shell starts background jobs with Ctrl-C ignored, and the tests that send it would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def fail_if_skipped(report):
+    """With DAGMILL_REQUIRE_ALL=1, only the tests that need a GPU may skip."""
+    may_skip = os.environ.get("DAGMILL_REQUIRE_ALL") != "1" or "test_cuda.py" in report.nodeid
+    if report.skipped and not may_skip and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"DAGMILL_REQUIRE_ALL is set. {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_skipped((yield))
 
 
 @pytest.fixture(scope="session")
