@@ -8,6 +8,14 @@
 
 namespace dagmill {
 
+/// The releases of neat-python differ in what becomes of a node that no input reaches. A node that
+/// is skipped skips all that read it, and as an output it is 0.
+enum class NeatRelease : std::uint8_t {
+  v0_92,  ///< It is skipped.
+  v1_0,   ///< Its links are dropped; but if it is an output, it is skipped.
+  v1_1,   ///< It is computed like any other. Later releases do the same.
+};
+
 /// A feed-forward network of neat-python. Nodes and links come in any order.
 struct NeatGenome {
   /// Computes `activation(bias + response * aggregation(weight * value, ...))`.
@@ -31,6 +39,7 @@ struct NeatGenome {
   std::vector<Node> nodes;                ///< Without the inputs.
   std::vector<Link> links;
   Metadata metadata;
+  NeatRelease release = NeatRelease::v1_1;
 };
 
 /// A float64 model with neat-python's formulas. Its parameters are `weight`, in the order of

@@ -12,7 +12,6 @@
 namespace dagmill {
 
 inline const std::filesystem::path kSamples = DAGMILL_SOURCE_DIR "/tests/models/samples";
-inline const std::filesystem::path kSharedCases = DAGMILL_SOURCE_DIR "/../shared/cases";
 
 /// The reference's outputs, row after row.
 inline std::vector<double> outputs_of(const Model& model, MatrixView<const double> rows) {

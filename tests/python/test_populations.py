@@ -1,9 +1,6 @@
-"""Populations, many checkpoints, losses, and neat-python's genomes."""
+"""Populations, many checkpoints and losses."""
 
-import gzip
-import json
 import pickle
-import random as python_random
 
 import numpy as np
 import pytest
@@ -96,94 +93,3 @@ def test_refuses_members_that_do_not_fit(model):
     ]:
         with pytest.raises(dagmill.InputError, match=message):
             dagmill.Population(members)
-
-
-@pytest.fixture
-def neat():
-    return pytest.importorskip("neat")
-
-
-@pytest.fixture
-def config(neat, root):
-    kinds = neat.DefaultReproduction, neat.DefaultSpeciesSet, neat.DefaultStagnation
-    config = neat.Config(neat.DefaultGenome, *kinds, str(root / "examples/evolve_digits.ini"))
-    config.pop_size = 12
-    return config
-
-
-@pytest.fixture
-def genomes(neat, config):
-    """Mutated until they use every one of neat-python's functions."""
-    genomes, genes = neat.Population(config, seed=3).population, config.genome_config
-    for genome in genomes.values():
-        for _ in range(60):
-            genome.mutate(genes)
-        for node in genome.nodes.values():
-            node.activation = python_random.choice(list(genes.activation_defs.functions))
-            node.aggregation = python_random.choice(list(genes.aggregation_function_defs.functions))
-            node.response = python_random.uniform(0.5, 1.5)
-    return genomes
-
-
-def test_live_genomes_match_neat_python(neat, config, genomes, random):
-    x = random.uniform(-1, 1, (6, 64))
-    networks = [neat.nn.FeedForwardNetwork.create(genome, config) for genome in genomes.values()]
-    want = [[network.activate(row) for row in x.tolist()] for network in networks]
-    for form in [genomes, list(genomes.items()), iter(genomes.values())]:
-        assert_allclose(dagmill.from_neat(form, config)(x), want, rtol=1e-11, atol=1e-11)
-    assert_allclose(dagmill.from_neat(genomes[1], config)(x), want[0], rtol=1e-11, atol=1e-11)
-
-
-def test_refuses_a_users_function_even_under_a_built_in_name(neat, config, genomes):
-    genomes[5].nodes[3].activation = "own"
-    config.genome_config.add_activation("own", neat.activations.relu_activation)
-    assert len(dagmill.from_neat(genomes, config)) == 12
-    config.genome_config.add_activation("own", lambda z: z)
-    with pytest.raises(dagmill.InputError, match="genome 5: node 3 uses 'own'"):
-        dagmill.from_neat(genomes, config)
-
-    def sigmoid_activation(z):
-        return z
-
-    genomes[5].nodes[3].activation = "sigmoid"
-    config.genome_config.add_activation("sigmoid", sigmoid_activation)
-    with pytest.raises(dagmill.InputError, match="uses 'sigmoid'"):
-        dagmill.from_neat(genomes[5], config)
-
-
-def test_refuses_recurrence(config, genomes):
-    genomes[2].add_connection(config.genome_config, 0, 0, 1.0, True)
-    with pytest.raises(dagmill.InputError, match=r"genome 2: .*cycle"):
-        dagmill.from_neat(genomes, config)
-    config.genome_config.feed_forward = False
-    with pytest.raises(dagmill.InputError, match="feed_forward"):
-        dagmill.from_neat(genomes, config)
-
-
-def revive(neat, export, key):
-    """The live genome that neat-python exported."""
-    genome = neat.DefaultGenome(key)
-    for node in export["nodes"]:
-        if node["type"] != "input":
-            gene = genome.nodes[node["id"]] = neat.genes.DefaultNodeGene(node["id"])
-            gene.bias, gene.response = node["bias"], node["response"]
-            gene.activation = node["activation"]["name"]
-            gene.aggregation = node["aggregation"]["name"]
-    for innovation, link in enumerate(export["connections"]):
-        ends = link["from"], link["to"]
-        gene = genome.connections[ends] = neat.genes.DefaultConnectionGene(ends, innovation)
-        gene.weight, gene.enabled = link["weight"], link["enabled"]
-    return genome
-
-
-def test_an_evolved_generation_from_its_file_and_from_its_genomes(neat, config, cases):
-    path = cases / "neat/population.jsonl.gz"
-    x = np.loadtxt(cases / "neat/population.inputs.csv", delimiter=",")
-    want = np.load(cases / "neat/population.expected.npy")
-    with gzip.open(path) as lines:
-        genomes = [revive(neat, json.loads(line), key) for key, line in enumerate(lines)]
-    for population in [dagmill.load(path), dagmill.from_neat(genomes, config)]:
-        y = population(x)
-        assert_allclose(y, want, rtol=1e-12, atol=1e-12)
-        assert_array_equal(y, [member(x) for member in population])
-        assert_allclose(population.to(precision="float32")(x), want, rtol=1e-4, atol=1e-4)

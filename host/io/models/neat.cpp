@@ -83,12 +83,19 @@ class Converter {
           return link_sources_[link] < node_count ? link_sources_[link] : io::kNoNode;
         },
         [&](std::uint32_t node) { return std::to_string(genome_.nodes[node].key); });
-    for (const std::uint32_t node : order) add_node(node, links[node]);
+    for (const std::uint32_t node : order) {
+      if (const auto kept = links_to_compute(node, links[node])) add_node(node, *kept);
+    }
     for (const std::int64_t key : genome_.output_keys) builder_.add_output(values_[vertices_[key]]);
     return {std::move(builder_).build(), Checkpoint(theta())};
   }
 
  private:
+  struct Role {
+    bool is_reached = false;  // From an input.
+    bool is_output = false;
+  };
+
   // Vertices are the nodes, then the inputs, then any outputs that are not among the nodes.
   void number_vertices() {
     vertices_.reserve(genome_.nodes.size() + genome_.input_keys.size());
@@ -98,13 +105,36 @@ class Converter {
       return is_new;
     };
     for (const NeatGenome::Node& node : genome_.nodes) {
-      if (!add(node.key, {})) refuse("two nodes have the key ", node.key);
+      if (!add(node.key, Ref::zero())) refuse("two nodes have the key ", node.key);
     }
     std::uint32_t input = 0;
     for (const std::int64_t key : genome_.input_keys) {
       if (!add(key, Ref::input(input++))) refuse("the input key ", key, " is used twice");
     }
     for (const std::int64_t key : genome_.output_keys) add(key, Ref::zero());
+
+    roles_.resize(values_.size());
+    for (const std::int64_t key : genome_.input_keys) roles_[vertices_[key]].is_reached = true;
+    for (const std::int64_t key : genome_.output_keys) roles_[vertices_[key]].is_output = true;
+  }
+
+  // The links that the genome's release computes a node from, or nothing if it skips the node.
+  // Requires that the node's sources have been through it.
+  std::optional<std::span<const std::uint32_t>> links_to_compute(
+      std::uint32_t node, std::span<const std::uint32_t> links) {
+    if (genome_.release == NeatRelease::v1_1) return links;
+    bool is_blocked = false;
+    kept_links_.clear();
+    for (const std::uint32_t link : links) {
+      const std::uint32_t source = link_sources_[link];
+      const Role role = roles_[source];
+      if (genome_.release == NeatRelease::v1_0 && !role.is_reached && !role.is_output) continue;
+      roles_[node].is_reached |= role.is_reached;
+      is_blocked |= values_[source] == Ref::zero();
+      kept_links_.push_back(link);
+    }
+    if (is_blocked || kept_links_.empty()) return std::nullopt;
+    return kept_links_;
   }
 
   [[nodiscard]] std::uint32_t vertex_of(std::int64_t key, const NeatGenome::Link& link) const {
@@ -154,9 +184,11 @@ class Converter {
   Ref biases_;
   Ref responses_;
   std::unordered_map<std::int64_t, std::uint32_t> vertices_;  // By key.
-  std::vector<Ref> values_;                                   // By vertex.
-  std::vector<std::uint32_t> link_sources_;                   // Vertices.
+  std::vector<Ref> values_;                  // By vertex; zero unless it is computed.
+  std::vector<Role> roles_;                  // By vertex.
+  std::vector<std::uint32_t> link_sources_;  // Vertices.
   std::array<std::optional<Builder::FunctionId>, kFunctions> function_ids_;
+  std::vector<std::uint32_t> kept_links_;
   std::vector<Ref> refs_;
 };
 

@@ -12,16 +12,17 @@ class GenomeReader {
  public:
   // Each dict leads from the name that a gene uses to that of neat-python's built-in function.
   GenomeReader(std::vector<std::int64_t> input_keys, std::vector<std::int64_t> output_keys,
-               nb::dict activations, nb::dict aggregations)
+               nb::dict activations, nb::dict aggregations, NeatRelease release)
       : input_keys_(std::move(input_keys)),
         output_keys_(std::move(output_keys)),
         activations_(std::move(activations)),
-        aggregations_(std::move(aggregations)) {}
+        aggregations_(std::move(aggregations)),
+        release_(release) {}
 
   [[nodiscard]] Model read(nb::handle genome) const {
     const auto nodes = nb::cast<nb::dict>(genome.attr(nodes_));
     const auto connections = nb::cast<nb::dict>(genome.attr(connections_));
-    NeatGenome result{.input_keys = input_keys_, .output_keys = output_keys_};
+    NeatGenome result{.input_keys = input_keys_, .output_keys = output_keys_, .release = release_};
 
     result.nodes.reserve(nodes.size());
     for (const auto [key, gene] : nodes) {
@@ -57,6 +58,7 @@ class GenomeReader {
   std::vector<std::int64_t> output_keys_;
   nb::dict activations_;
   nb::dict aggregations_;
+  NeatRelease release_;
   nb::object nodes_ = intern("nodes");
   nb::object connections_ = intern("connections");
   nb::object activation_ = intern("activation");
@@ -72,9 +74,13 @@ class GenomeReader {
 void bind_genomes(nb::module_& module) {
   using Keys = std::vector<std::int64_t>;
   using Names = nb::typed<nb::dict, nb::str, nb::str>;
+  nb::enum_<NeatRelease>(module, "NeatRelease")
+      .value("v0_92", NeatRelease::v0_92)
+      .value("v1_0", NeatRelease::v1_0)
+      .value("v1_1", NeatRelease::v1_1);
   nb::class_<GenomeReader>(module, "GenomeReader")
-      .def(nb::init<Keys, Keys, Names, Names>(), "input_keys"_a, "output_keys"_a, "activations"_a,
-           "aggregations"_a)
+      .def(nb::init<Keys, Keys, Names, Names, NeatRelease>(), "input_keys"_a, "output_keys"_a,
+           "activations"_a, "aggregations"_a, "release"_a)
       .def("read", &GenomeReader::read, "genome"_a);
 }
 

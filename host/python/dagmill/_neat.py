@@ -25,6 +25,8 @@ def from_neat(
 ) -> Population | Any:
     """A Population of `genomes`, in their order, with neat-python's formulas.
 
+    A node that no input reaches is treated as the installed release of neat-python treats it.
+
     Args:
         genomes: The (key, genome) pairs that a fitness function is given, a dict of genomes, or a
             list of them. A single genome gives a Model.
@@ -41,6 +43,7 @@ def from_neat(
         genes.output_keys,
         _built_in(genes.activation_defs.functions, "activation"),
         _built_in(genes.aggregation_function_defs.functions, "aggregation"),
+        _installed_release(),
     )
 
     def read(item: Any) -> _core.Model:
@@ -54,6 +57,18 @@ def from_neat(
         return Model._wrap(read(genomes), options)
     items = genomes.values() if isinstance(genomes, Mapping) else genomes
     return Population._wrap([read(item) for item in items], options)
+
+
+def _installed_release() -> _core.NeatRelease:
+    """Told by what it does, since 0.92 and builds from git do not state their version.
+
+    The output 0 reads an input and the node 1, which nothing feeds.
+    """
+    answer = sys.modules["neat.graphs"].feed_forward_layers([-1], [0], [(-1, 0), (1, 0)])
+    computed = set().union(*(answer[0] if isinstance(answer, tuple) else answer))
+    if 1 in computed:
+        return _core.NeatRelease.v1_1
+    return _core.NeatRelease.v1_0 if computed else _core.NeatRelease.v0_92
 
 
 def _built_in(functions: Mapping[str, Any], kind: str) -> dict[str, str]:
