@@ -31,6 +31,9 @@ inline constexpr std::uint64_t kLayerWidth = std::uint64_t{1} << 23;
 inline constexpr std::uint64_t kImportNumbers = std::uint64_t{1} << 26;
 /// Cells in one line of CSV.
 inline constexpr std::uint64_t kLineCells = 4'000'000;
+/// Values that a file declares, that would be held in memory, and that nothing in it uses: a
+/// model's inputs or unset parameters, or the empty rows of a sparse file that is read whole.
+inline constexpr std::uint64_t kUnusedValues = std::uint64_t{1} << 26;
 /// Terms of one median.
 inline constexpr std::uint64_t kMedianTerms = 4096;
 /// Nesting of brackets and calls in an expression, and of lists and objects in JSON.

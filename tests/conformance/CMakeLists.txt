@@ -5,8 +5,8 @@ add_library(conformance_suite OBJECT backend.cpp calls_test.cpp gradient_test.cp
 dagmill_configure_tests(conformance_suite)
 
 if(DAGMILL_SANITIZE)
-  # Only the parts that compute, to keep the build short.
-  set(library graph reference generate compile compile_gradients cpu_kernels runtime train)
+  # Only the parts that compute, and io for the names of columns, to keep the build short.
+  set(library graph reference generate io compile compile_gradients cpu_kernels runtime train)
   list(TRANSFORM library PREPEND dagmill_)
 else()
   target_sources(conformance_suite PRIVATE definition_test.cpp)
