@@ -1,8 +1,14 @@
 #pragma once
 
+#include <sched.h>
+
 #include <cstddef>
+#include <optional>
 
 namespace dagmill {
+
+/// The cores that work started by this thread may run on, where the system tells.
+std::optional<cpu_set_t> usable_cores();
 
 /// The sizes of one core's data caches, or common ones where the system does not tell.
 std::size_t l1_cache_bytes();

@@ -12,6 +12,8 @@
 #include <system_error>
 #include <thread>
 
+#include "host/runtime/machine.hpp"
+
 namespace dagmill {
 namespace {
 
@@ -98,7 +100,13 @@ class Pool {
     for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
     pthread_sigmask(SIG_BLOCK, &all, &previous);
     try {
-      for (; worker_count_ < helpers; ++worker_count_) std::thread([this] { serve(); }).detach();
+      const std::optional<cpu_set_t> cores = usable_cores();
+      for (; worker_count_ < helpers; ++worker_count_) {
+        std::thread([this, cores] {
+          if (cores) sched_setaffinity(0, sizeof *cores, &*cores);
+          serve();
+        }).detach();
+      }
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer threads will do.
     }
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import multiprocessing
+import os
 import threading
 import time
 
@@ -190,3 +191,24 @@ print_growth(step, 1000)
 """
     growth = run_python(MEASURE_GROWTH + source, root / "examples/evolve_digits.ini")
     assert int(growth) < 1_000_000  # One generation's networks take about 0.2 MB.
+
+
+@pytest.mark.parametrize("variable", ["OMP_PROC_BIND=true", "OMP_PLACES=threads"])
+def test_openmp_binding_takes_no_cores_away(run_python, variable):
+    pytest.importorskip("torch")
+    source = """
+        import os, sys
+        os.sched_setaffinity(0, map(int, sys.argv[1:]))
+        import torch, dagmill
+        torch.rand(1000, 1000).sum()
+        model = dagmill.generate("tiny").to("cpu", threads=1)
+        others = set(os.listdir("/proc/self/task"))
+        model.to(threads=2)(torch.zeros(1 << 20, model.input_count))
+        [worker] = set(os.listdir("/proc/self/task")) - others
+        print(dagmill.available_threads(), len(os.sched_getaffinity(int(worker))))
+    """
+    environment = os.environ | dict([variable.split("=")])
+    cores = sorted(os.sched_getaffinity(0))
+    want = [str(dagmill.available_threads()), str(len(cores))]
+    assert run_python(source, *cores, env=environment).split() == want
+    assert run_python(source, cores[-1], env=environment).split() == ["1", "1"]
