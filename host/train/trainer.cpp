@@ -6,6 +6,7 @@
 #include "dagmill/training.hpp"
 #include "host/generate/draft.hpp"
 #include "host/graph/message.hpp"
+#include "host/train/frozen.hpp"
 #include "host/train/learner.hpp"
 #include "kernels/loss.hpp"
 
@@ -14,41 +15,6 @@ namespace {
 
 // A report waits for the device, so reports are kept this far apart.
 constexpr std::chrono::milliseconds kReportInterval{100};
-
-bool matches(std::string_view pattern, std::string_view name) {
-  std::size_t star = pattern.find('*');
-  if (star == std::string_view::npos) return pattern == name;
-  if (!name.starts_with(pattern.substr(0, star))) return false;
-  name.remove_prefix(star);
-  pattern.remove_prefix(star + 1);
-  while ((star = pattern.find('*')) != std::string_view::npos) {
-    const std::size_t found = name.find(pattern.substr(0, star));
-    if (found == std::string_view::npos) return false;
-    name.remove_prefix(found + star);
-    pattern.remove_prefix(star + 1);
-  }
-  return name.ends_with(pattern);
-}
-
-std::vector<bool> find_frozen(std::span<const Parameter> parameters,
-                              std::span<const std::string> patterns) {
-  std::vector<bool> frozen(parameters.size());
-  for (const std::string& pattern : patterns) {
-    bool found = false;
-    for (std::size_t i = 0; i < parameters.size(); ++i) {
-      if (matches(pattern, parameters[i].name)) frozen[i] = found = true;
-    }
-    if (found) continue;
-    constexpr std::size_t kListed = 8;
-    std::string names;
-    for (const Parameter& parameter : parameters.first(std::min(kListed, parameters.size()))) {
-      names += concat(names.empty() ? "'" : ", '", parameter.name, "'");
-    }
-    refuse("cannot freeze '", pattern, "': no parameter has that name; the model has ",
-           names.empty() ? "none" : names, parameters.size() > kListed ? " and more" : "");
-  }
-  return frozen;
-}
 
 void check(const FitOptions& options, const Model& model) {
   if (options.loss == Loss::accuracy) {
@@ -123,24 +89,35 @@ class Trainer::Impl {
 
   template <typename Row>
   double run_epoch(MatrixView<const Row> inputs, MatrixView<const Row> targets, const Call& call) {
-    const bool by_index = fit_.loss != Loss::mse && targets.columns == 1;
-    check_rows("inputs", inputs, start_.input_count(), inputs);
-    check_rows("targets", targets, by_index ? 1 : start_.output_count(), inputs);
-    if (inputs.rows == 0) refuse("there are no rows to train on");
-    if (by_index && targets.memory.is_host()) check_class_indices(targets);
-    prepare(by_index, learning_device(options_, inputs.memory));
+    prepare(inputs, targets, {});
+    return descend(inputs.rows, call, [&](std::size_t first, std::size_t count, Order order) {
+      if (!order.empty()) {
+        return Batch<Row>{
+            .inputs = inputs, .objective = targets, .order = order.subspan(first, count)};
+      }
+      return Batch<Row>{.inputs = inputs.slice(first, count),
+                        .objective = targets.slice(first, count)};
+    });
+  }
 
-    // Dropping the learner drops an epoch that does not finish.
-    std::unique_ptr<Learner> learner = std::move(learner_);
-    const double loss = take_steps(*learner, inputs, targets, call);
-    std::vector<double> parameters = learner->parameters();
-    if (!std::ranges::all_of(parameters, [](double value) { return std::isfinite(value); })) {
-      diverge("a parameter");
-    }
-    parameters_ = std::move(parameters);
-    learner_ = std::move(learner);
-    ++epoch_;
-    return loss;
+  template <typename Row>
+  double run_epoch(const RowSupply<Row>& supply, const Call& call) {
+    std::vector<std::size_t> numbers;
+    return descend(supply.count, call, [&](std::size_t first, std::size_t count, Order order) {
+      numbers.resize(count);
+      for (std::size_t i = 0; i < count; ++i)
+        numbers[i] = order.empty() ? first + i : order[first + i];
+      const auto [inputs, targets] = supply.fetch(numbers);
+      if (inputs.rows != count || !inputs.memory.is_host()) {
+        refuse("a supply of rows has to give the ", count, " that it is asked for, on the host");
+      }
+      if (first == 0) {
+        prepare(inputs, targets, numbers);
+      } else {
+        check_fit(inputs, targets, objective_.by_index, numbers);
+      }
+      return Batch<Row>{.inputs = inputs, .objective = targets};
+    });
   }
 
   [[nodiscard]] Model model() const {
@@ -155,17 +132,27 @@ class Trainer::Impl {
   [[nodiscard]] std::size_t trained_count() const { return parameters_.size(); }
 
  private:
+  using Order = std::span<const std::size_t>;  // Numbers of rows, or none for 0, 1, ...
+
   template <typename Row>
-  void check_class_indices(MatrixView<const Row> targets) const {
-    for (std::size_t row = 0; row < targets.rows; ++row) {
+  void check_fit(MatrixView<const Row> inputs, MatrixView<const Row> targets, bool by_index,
+                 Order numbers) const {
+    check_rows("inputs", inputs, start_.input_count(), inputs);
+    check_rows("targets", targets, by_index ? 1 : start_.output_count(), inputs);
+    for (std::size_t row = 0; by_index && targets.memory.is_host() && row < targets.rows; ++row) {
       if (!is_class_index(targets.row(row)[0], start_.output_count())) {
-        refuse("target ", row, " is ", targets.row(row)[0], ", but the classes are 0 to ",
-               start_.output_count() - 1);
+        refuse("target ", numbers.empty() ? row : numbers[row], " is ", targets.row(row)[0],
+               ", but the classes are 0 to ", start_.output_count() - 1);
       }
     }
   }
 
-  void prepare(bool by_index, Memory device) {
+  // Checks the rows, and makes a learner for their kind of targets and their memory.
+  template <typename Row>
+  void prepare(MatrixView<const Row> inputs, MatrixView<const Row> targets, Order numbers) {
+    const bool by_index = fit_.loss != Loss::mse && targets.columns == 1;
+    check_fit(inputs, targets, by_index, numbers);
+    const Memory device = learning_device(options_, inputs.memory);
     if (by_index != objective_.by_index) {
       learner_.reset();
       start_ = model();
@@ -182,36 +169,50 @@ class Trainer::Impl {
     steps_ = 0;
   }
 
-  template <typename Row>
-  double take_steps(Learner& learner, MatrixView<const Row> inputs, MatrixView<const Row> targets,
-                    const Call& call) {
+  // An epoch. `batch_of(first, count, order)` gives the rows of a step, and leaves a learner ready.
+  template <typename BatchOf>
+  double descend(std::size_t rows, const Call& call, BatchOf batch_of) {
+    if (rows == 0) refuse("there are no rows to train on");
+    try {
+      const double loss = take_steps(rows, call, batch_of);
+      std::vector<double> parameters = learner_->parameters();
+      if (!std::ranges::all_of(parameters, [](double value) { return std::isfinite(value); })) {
+        diverge("a parameter");
+      }
+      parameters_ = std::move(parameters);
+      ++epoch_;
+      return loss;
+    } catch (...) {
+      learner_.reset();  // With it goes the epoch that did not finish.
+      throw;
+    }
+  }
+
+  template <typename BatchOf>
+  double take_steps(std::size_t rows, const Call& call, BatchOf batch_of) {
     std::vector<std::size_t> order;
-    if (fit_.shuffle && fit_.batch_size < inputs.rows) {
-      order.resize(inputs.rows);
+    if (fit_.shuffle && fit_.batch_size < rows) {
+      order.resize(rows);
       std::iota(order.begin(), order.end(), 0);
       Random(Random(fit_.seed).next() + epoch_).shuffle(order);
     }
 
     FitProgress progress{.epoch = epoch_};
     auto last_report = std::chrono::steady_clock::now();
-    while (progress.rows < inputs.rows) {
-      const std::size_t count = std::min(fit_.batch_size, inputs.rows - progress.rows);
+    while (progress.rows < rows) {
+      const std::size_t count = std::min(fit_.batch_size, rows - progress.rows);
+      auto batch = batch_of(progress.rows, count, order);
       const Step step = make_step(fit_, ++steps_);
-      Batch<Row> batch{.inputs = inputs, .objective = targets, .step = &step, .call = &call};
-      if (order.empty()) {
-        batch.inputs = inputs.slice(progress.rows, count);
-        batch.objective = targets.slice(progress.rows, count);
-      } else {
-        batch.order = std::span(order).subspan(progress.rows, count);
-      }
-      learner.run(batch);
+      batch.step = &step;
+      batch.call = &call;
+      learner_->run(batch);
       progress.rows += count;
 
       const auto now = std::chrono::steady_clock::now();
-      if (progress.rows < inputs.rows && now - last_report < kReportInterval) continue;
+      if (progress.rows < rows && now - last_report < kReportInterval) continue;
       last_report = now;
       progress.loss =
-          learner.loss_sum(progress.rows == inputs.rows) / static_cast<double>(progress.rows);
+          learner_->loss_sum(progress.rows == rows) / static_cast<double>(progress.rows);
       if (!std::isfinite(progress.loss)) diverge("the loss");
       if (fit_.progress) fit_.progress(progress);
     }
@@ -252,6 +253,14 @@ double Trainer::run_epoch(MatrixView<const float> inputs, MatrixView<const float
 double Trainer::run_epoch(MatrixView<const double> inputs, MatrixView<const double> targets,
                           const Call& call) {
   return impl_->run_epoch(inputs, targets, call);
+}
+
+double Trainer::run_epoch(const RowSupply<float>& rows, const Call& call) {
+  return impl_->run_epoch(rows, call);
+}
+
+double Trainer::run_epoch(const RowSupply<double>& rows, const Call& call) {
+  return impl_->run_epoch(rows, call);
 }
 
 Model Trainer::model() const { return impl_->model(); }

@@ -92,6 +92,19 @@ struct FitOptions {
   std::function<void(const FitProgress&)> progress{};
 };
 
+/// Rows that are never all in memory at once, such as sparse ones.
+template <typename T>
+struct RowSupply {
+  struct Rows {
+    MatrixView<const T> inputs;
+    MatrixView<const T> targets;
+  };
+
+  std::size_t count = 0;
+  /// Gives the rows with these numbers, on the host. They stay valid until it is called again.
+  std::function<Rows(std::span<const std::size_t>)> fetch;
+};
+
 /// Gradient descent, an epoch at a time. Devices are as for Backpropagator. For one thread at a
 /// time.
 class Trainer {
@@ -109,6 +122,9 @@ class Trainer {
                    const Call& call = {});
   double run_epoch(MatrixView<const double> inputs, MatrixView<const double> targets,
                    const Call& call = {});
+  /// The same steps, on rows that are fetched a mini-batch at a time.
+  double run_epoch(const RowSupply<float>& rows, const Call& call = {});
+  double run_epoch(const RowSupply<double>& rows, const Call& call = {});
 
   /// As of the last epoch that finished.
   [[nodiscard]] Model model() const;

@@ -186,3 +186,16 @@ def test_the_module_trains_inside_a_pytorch_model():
     assert not np.array_equal(trained.theta, model.theta)
     saved.load_state_dict(network.state_dict())
     assert torch.equal(saved(x), network(x))
+
+
+def test_freezes_many_parameters_by_name_or_pattern():
+    builder, count = dagmill.Builder(), 20_000
+    [x] = builder.add_inputs(1)
+    weights = [builder.add_parameter(f"block{i}.w{i}") for i in range(count)]
+    builder.add_output(builder.add_node([(x, weight) for weight in weights]))
+    model = dagmill.Model(builder.build(), np.zeros(count))
+    forms = ["block{0}.w{0}", "block{0}.*", "*.w{0}", "b*k{0}*.w{0}"]
+    model.fit(
+        [[1]], [1], epochs=1, freeze=[forms[i % 4].format(i) for i in range(count) if i != 12]
+    )
+    assert np.flatnonzero(model.theta).tolist() == [12]
