@@ -1,11 +1,18 @@
 // The commands that write a model out: as its two files, or as a picture.
 
+#include <utility>
+
 #include "dagmill/generate.hpp"
 #include "host/cli/networks.hpp"
 #include "host/cli/terminal.hpp"
 
 namespace dagmill::cli {
 namespace {
+
+Model load_source(ModelFile file, const std::vector<std::filesystem::path>& outputs) {
+  file.options.to_compile = false;
+  return load_one(protect_sources(outputs, std::move(file)));
+}
 
 void save_as(const Model& model, const SavedModel& output) {
   if (!output.checkpoint.empty()) return save(model, output.architecture, output.checkpoint);
@@ -19,8 +26,7 @@ void save_as(const Model& model, const SavedModel& output) {
 
 bool execute(const ConvertCommand& command) {
   const SavedModel& output = command.output;
-  save_as(load_one(protect_sources({output.architecture, output.checkpoint}, command.model)),
-          output);
+  save_as(load_source(command.model, {output.architecture, output.checkpoint}), output);
   return true;
 }
 
@@ -30,7 +36,7 @@ bool execute(const GenerateCommand& command) {
 }
 
 bool execute(const DrawCommand& command) {
-  draw(load_one(protect_sources({command.output}, command.model)), command.output, command.options);
+  draw(load_source(command.model, {command.output}), command.output, command.options);
   return true;
 }
 

@@ -1,6 +1,7 @@
 dagmill_require(zlib)
 
 dagmill_add_part(io
+  alignment.cpp
   category_writer.cpp
   column_names.cpp
   csv.cpp

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,28 +13,43 @@
 
 namespace dagmill::io {
 
-/// Finds a schema's names in the cells of a header. Letter case counts only between names that
-/// differ in nothing else.
+/// Throws InputError unless the schema names all of its columns or none.
+void check_schema(const RowSchema& schema);
+
+/// Finds a schema's columns among labels, by the rules of `match_columns`. The schema outlives it.
 class ColumnNames {
  public:
-  static constexpr std::int32_t kUnknown = -1;
+  using Labels = std::span<const std::string_view>;
 
-  explicit ColumnNames(const RowSchema& schema) : schema_(schema) {
-    for (std::int32_t place = 0; place < std::ssize(schema.names); ++place) add(place);
-  }
+  explicit ColumnNames(const RowSchema& schema);
 
-  [[nodiscard]] std::string name(std::size_t place) const;
-  /// The place in a row that `cell` names, or `kUnknown`.
-  [[nodiscard]] std::int32_t find(std::string_view cell) const;
-  /// How many different places the cells name.
-  [[nodiscard]] std::size_t count(std::span<const std::string_view> cells) const;
+  [[nodiscard]] std::string name(std::size_t column) const;
+  /// How many columns the labels name. Numbers may as well be values, so they count only beside a
+  /// word that names a column.
+  [[nodiscard]] std::size_t count(Labels labels) const;
+  /// Whether the labels name every column, be it by numbers alone.
+  [[nodiscard]] bool are_all_in(Labels labels) const;
+  /// As `match_columns`.
+  [[nodiscard]] std::optional<std::vector<std::size_t>> match(Labels labels) const;
 
  private:
-  void add(std::int32_t place);
+  enum class Likeness : std::uint8_t { loose, but_for_padding, exact };
+  struct Match {
+    std::size_t column;
+    Likeness likeness;
+  };
+  struct Claim {
+    std::size_t label;
+    Likeness likeness;
+    std::optional<std::size_t> rival{};  ///< A later label that is just as like.
+  };
+  using Claims = std::unordered_map<std::size_t, Claim>;  ///< By column.
+
+  [[nodiscard]] std::optional<Match> find(std::string_view label) const;
+  [[nodiscard]] Claims claims_of(Labels labels) const;
 
   const RowSchema& schema_;
-  std::unordered_map<std::string, std::int32_t> exact_;
-  std::unordered_map<std::string, std::int32_t> folded_;
+  std::unordered_multimap<std::wstring, std::size_t> columns_by_key_;
 };
 
 }  // namespace dagmill::io

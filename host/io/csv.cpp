@@ -55,6 +55,25 @@ class CsvRows final : public RowSource {
         tell_of_empty_row(record.line);
       }
     }
+    if (!layout_.dialect.decimal) find_decimal_mark();
+  }
+
+  // The first block that shows a mark settles it for the rest of the file.
+  void find_decimal_mark() {
+    const char separator = layout_.dialect.separator;
+    DecimalMarkFinder finder(separator);
+    std::vector<std::string_view> cells;
+    for (const Record& record : waiting_) {
+      const auto has = [&](char c) { return record.text.find(c) != std::string_view::npos; };
+      if (!has('.') && !has(separator == ',' ? '"' : ',')) continue;
+      split_cells(name(), record, separator, cells);
+      cells.resize(layout_.places.size());
+      for (std::size_t column = 0; column < cells.size(); ++column) {
+        if (layout_.places[column] >= 0) finder.see(cells[column]);
+      }
+      if (finder.is_sure()) break;
+    }
+    layout_.dialect.decimal = finder.mark();
   }
 
   void tell_of_empty_row(std::uint64_t line) {
@@ -120,24 +139,12 @@ class CsvRows final : public RowSource {
       const std::string_view cell = cells[column];
       if (places[column] >= 0) {
         const std::optional<T> value = parse_cell<T>(cell, layout_.dialect);
-        if (!value) refuse_cell(record, column, fault_of(cell));
+        if (!value) refuse_cell(record, column, fault_of(cell, layout_.dialect));
         row[places[column]] = *value;
       } else if (places[column] == CsvLayout::kMargin && !cell.empty()) {
         refuse_cell(record, column, excerpt(cell) + " stands where the first rows have nothing.");
       }
     }
-  }
-
-  [[nodiscard]] std::string fault_of(std::string_view cell) const {
-    if (cell.empty()) return "the cell is empty. Write nan for a missing value.";
-    if (classify(cell) != CellKind::number) return excerpt(cell) + " is not a number.";
-    if (layout_.dialect.decimal) {
-      return concat(excerpt(cell), " does not have the file's decimal mark, '",
-                    *layout_.dialect.decimal, "'. Save it without thousands separators.");
-    }
-    return excerpt(cell) +
-           " may have a decimal comma or a thousands separator. Give --decimal ',', or save it "
-           "without thousands separators.";
   }
 
   [[noreturn]] void refuse_cell(const Record& record, std::size_t column,

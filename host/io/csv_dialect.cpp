@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "host/graph/message.hpp"
+
 namespace dagmill::io {
 namespace {
 
@@ -12,7 +14,8 @@ std::string_view without_sign(std::string_view cell) {
 }
 
 bool is_number(std::string_view cell) {
-  return parse_cell<double>(cell, {.separator = ';'}).has_value();
+  const bool has_comma = cell.find(',') != std::string_view::npos;
+  return parse_cell<double>(cell, {}) || (has_comma && parse_cell<double>(cell, {.decimal = ','}));
 }
 
 // Drops each `group` from the digits before the decimal mark, if it parts them in threes.
@@ -71,18 +74,27 @@ bool may_group_thousands(std::string_view cell) {
          std::ranges::count_if(cell, is_digit) == std::ssize(cell) - 1;
 }
 
-std::optional<char> find_decimal_mark(std::span<const std::string_view> cells) {
-  // One cell that cannot be grouped thousands settles it. Without one, a point is still taken as
-  // the mark, since programs write nothing else.
-  std::optional<char> weak;
-  for (const std::string_view formatted : cells) {
-    const std::string cell = without_formatting(formatted);
-    const std::size_t mark = cell.find_first_of(".,");
-    if (mark == std::string_view::npos || !is_number(cell)) continue;
-    if (!may_group_thousands(cell)) return cell[mark];
-    if (cell[mark] == '.') weak = '.';
+// One cell that cannot be grouped thousands settles it. Without one, a point is still taken as the
+// mark, since programs write nothing else; and so is a comma, where semicolons make room for it.
+void DecimalMarkFinder::see(std::string_view formatted) {
+  if (is_sure_ || formatted.find_first_of(".,") == std::string_view::npos) return;
+  const std::string cell = without_formatting(formatted);
+  const std::size_t place = cell.find_first_of(".,");
+  if (place == std::string_view::npos || !is_number(cell)) return;
+  is_sure_ = !may_group_thousands(cell);
+  if (is_sure_ || cell[place] == '.' || (separator_ == ';' && !mark_)) mark_ = cell[place];
+}
+
+std::string fault_of(std::string_view cell, const Dialect& dialect) {
+  if (cell.empty()) return "the cell is empty. Write nan for a missing value.";
+  if (classify(cell) != CellKind::number) return excerpt(cell) + " is not a number.";
+  if (dialect.decimal) {
+    return concat(excerpt(cell), " does not have the file's decimal mark, '", *dialect.decimal,
+                  "'. Save it without thousands separators.");
   }
-  return weak;
+  return excerpt(cell) +
+         " may have a decimal comma or a thousands separator. Save it with decimal points and "
+         "without thousands separators or, for rows, give --decimal ','.";
 }
 
 }  // namespace dagmill::io

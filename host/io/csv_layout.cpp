@@ -4,8 +4,10 @@
 #include <tuple>
 #include <utility>
 
+#include "dagmill/limits.hpp"
 #include "host/graph/message.hpp"
 #include "host/io/column_names.hpp"
+#include "host/io/in_file.hpp"
 
 namespace dagmill::io {
 namespace {
@@ -26,6 +28,10 @@ struct Line {
   bool comment = false;
 
   [[nodiscard]] bool is_text() const { return comment || numbers + broken == 0; }
+  [[nodiscard]] bool has_point() const {
+    return std::ranges::any_of(
+        cells, [](std::string_view cell) { return cell.find('.') != std::string_view::npos; });
+  }
   [[nodiscard]] bool is_clean() const { return !comment && words + broken == 0; }
 };
 
@@ -46,10 +52,12 @@ class LayoutFinder {
     const auto named = std::ranges::max_element(above, {}, &Line::names);
     if (named != above.end() && named->names > 0) {
       place_by_name(*named);
+    } else if (!above.empty() && above.back().is_clean() && names_.are_all_in(above.back().cells)) {
+      place_by_name(above.back());
     } else {
       place_in_order(above.empty() ? nullptr : &above.back());
     }
-    layout_.dialect.decimal = options_.decimal ? options_.decimal : decimal_mark();
+    layout_.dialect.decimal = options_.decimal;
     return std::move(layout_);
   }
 
@@ -137,7 +145,7 @@ class LayoutFinder {
         evidence = line.cells.size() == 1;
         continue;
       }
-      if (!line.is_clean() || line.cells.size() > 2 || find_decimal_mark(line.cells)) return false;
+      if (!line.is_clean() || line.cells.size() > 2 || line.has_point()) return false;
       balance += line.cells.size() == 2 ? 1 : -1;
       evidence |= line.cells.size() == 2 && line.cells[1].size() > 1 && line.cells[1][0] == '0';
     }
@@ -174,56 +182,64 @@ class LayoutFinder {
            line.words == schema_.columns;
   }
 
-  // pandas heads unnamed columns 0, 1, 2, ... Without its index column, that looks like a row.
+  // pandas heads unnamed columns 0, 1, 2, ... Without its index column, that looks like a row, as
+  // does a header whose names are all numbers.
   [[nodiscard]] bool is_numbered_header(std::size_t index) const {
     const Line& line = lines_[index];
-    std::span<const std::string_view> cells = line.cells;
-    const bool indexed = !cells.empty() && cells[0].empty();
-    if (indexed) cells = cells.subspan(1);
-    for (std::size_t column = 0; column < cells.size(); ++column) {
-      if (cells[column] != std::to_string(column)) return false;
-    }
     const std::span<const Line> below = std::span(lines_).subspan(index + 1);
+    if (line.cells.empty()) return false;
+    const bool indexed = line.cells[0].empty();
+    const auto cells = std::span(line.cells).subspan(indexed ? 1 : 0);
+    bool counts_up = true;
+    for (std::size_t column = 0; column < cells.size() && counts_up; ++column) {
+      counts_up = cells[column] == std::to_string(column);
+    }
+    if (!counts_up && !names_.are_all_in(cells)) return false;
     if (indexed && schema_.columns > 0 && cells.size() != schema_.columns) return false;
     if (indexed) return below.empty() || (!below[0].cells.empty() && !below[0].cells[0].empty());
-    if (cells.size() < 2 || below.empty() || below[0].cells.empty()) return false;
+    if (index > 0 && !lines_[index - 1].comment && lines_[index - 1].words == cells.size()) {
+      return false;  // The header is above it.
+    }
 
+    if (counts_up && stands_out(cells.size(), below)) {
+      refuse(name_, ": line ", line.number, ", columns 1 to ", cells.size(),
+             ": 0, 1, ... may be a row or the header that pandas writes. Say which with "
+             "--input-header yes or no.");
+    }
+    notice("line ", line.number, " is taken as a row, but may be a header: ",
+           counts_up ? "pandas numbers unnamed columns so" : "its numbers are the columns' names",
+           ". Say which with --input-header yes or no.");
+    return false;
+  }
+
+  // Whether 0, 1, ... in so many columns is too unlike the lines below to pass for one of them.
+  static bool stands_out(std::size_t columns, std::span<const Line> below) {
+    if (columns < 2 || below.empty() || below[0].cells.empty()) return false;
     const bool spelt_otherwise = std::ranges::all_of(below, [](const Line& row) {
       return std::ranges::none_of(row.cells, [](std::string_view cell) {
         return std::ranges::all_of(cell.substr(cell.starts_with('-') ? 1 : 0), is_digit);
       });
     });
-    const bool counts_on = below[0].cells[0] == std::to_string(cells.size());
-    if (spelt_otherwise ? cells.size() * below.size() >= 6 : cells.size() >= 16 && !counts_on) {
-      refuse(name_, ": line ", line.number, ", columns 1 to ", cells.size(),
-             ": 0, 1, ... may be a row or the header that pandas writes. Say which with "
-             "--input-header yes or no.");
-    }
-    if (cells.size() > 2) notice("line ", line.number, " is taken as a row, not as a header.");
-    return false;
+    const bool counts_on = below[0].cells[0] == std::to_string(columns);
+    return spelt_otherwise ? columns * below.size() >= 6 : columns >= 16 && !counts_on;
   }
 
+  // Requires a header that names some column.
   void place_by_name(const Line& header) {
-    std::vector<std::size_t> columns(schema_.columns, 0);  // Counted from 1.
-    std::string left_out;
-    for (const std::string_view cell : header.cells) {
-      const std::int32_t place = names_.find(cell);
-      layout_.places.push_back(place == ColumnNames::kUnknown ? CsvLayout::kLeftOut : place);
-      if (place == ColumnNames::kUnknown) {
-        if (!cell.empty() && left_out.size() < 200) left_out += ", " + excerpt(cell);
-      } else if (const auto earlier = std::exchange(columns[place], layout_.places.size())) {
-        refuse(name_, ": line ", header.number, ": columns ", earlier, " and ", columns[place],
-               " are both named ", excerpt(names_.name(place)), ". Rename or remove one.");
-      }
+    const std::vector<std::size_t> order = in_file(concat(name_, ": line ", header.number), [&] {
+      return names_.match(header.cells).value();
+    });
+    layout_.width = schema_.columns;
+    layout_.places.assign(header.cells.size(), CsvLayout::kLeftOut);
+    for (std::int32_t place = 0; place < std::ssize(order); ++place) {
+      layout_.places[order[place]] = place;
     }
-    if (const auto missing = std::ranges::find(columns, 0U); missing != columns.end()) {
-      refuse(name_, ": line ", header.number, ": the header names ", header.names, " of the ",
-             schema_.columns, " columns that are needed, but not ",
-             excerpt(names_.name(missing - columns.begin())),
-             ". Name all of them, or none to take the columns in order.");
+    std::string left_out;
+    for (std::size_t column = 0; column < header.cells.size() && left_out.size() < 200; ++column) {
+      const std::string_view cell = header.cells[column];
+      if (layout_.places[column] < 0 && !cell.empty()) left_out += ", " + excerpt(cell);
     }
     if (!left_out.empty()) notice("columns left out: ", left_out.substr(2), ".");
-    layout_.width = schema_.columns;
   }
 
   // `above` is the line above the first row, if any: a header with other names, or a title.
@@ -277,17 +293,6 @@ class LayoutFinder {
     }
   }
 
-  [[nodiscard]] std::optional<char> decimal_mark() const {
-    std::vector<std::string_view> cells;
-    for (const Line& row : rows_) {
-      const std::size_t count = row.comment ? 0 : std::min(row.cells.size(), layout_.places.size());
-      for (std::size_t column = 0; column < count; ++column) {
-        if (layout_.places[column] >= 0) cells.push_back(row.cells[column]);
-      }
-    }
-    return find_decimal_mark(cells);
-  }
-
   const std::string& name_;
   const RowSchema& schema_;
   const ReadOptions& options_;
@@ -297,11 +302,26 @@ class LayoutFinder {
   CsvLayout layout_;
 };
 
+bool has_one_column(const std::string& name, std::span<const Record> records, ReadOptions options) {
+  options.notice = {};
+  try {
+    return LayoutFinder(name, {}, options).find(records).width == 1;
+  } catch (const InputError&) {
+    return false;  // The schema's names may yet make sense of it.
+  }
+}
+
 }  // namespace
 
 CsvLayout find_layout(const std::string& name, std::span<const Record> records,
                       const RowSchema& schema, const ReadOptions& options) {
-  return LayoutFinder(name, schema, options).find(records);
+  if (schema.columns > limits::kLineCells) {
+    refuse(name, ": a row needs ", schema.columns, " numbers, and a line's limit is ",
+           limits::kLineCells, " cells. Save the rows as .npy.");
+  }
+  const RowSchema any;
+  const bool is_lone = schema.or_one_column && has_one_column(name, records, options);
+  return LayoutFinder(name, is_lone ? any : schema, options).find(records);
 }
 
 void refuse_width(const std::string& name, std::uint64_t line, std::size_t found,

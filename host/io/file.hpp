@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <span>
@@ -17,7 +18,8 @@ std::string format_extension(const std::filesystem::path& path);
 
 /// A file or pipe, read from front to back. Gzip is told by content and unpacked on the way.
 ///
-/// Throws FileError if the system fails, and InputError if the gzip is damaged or cut off.
+/// Throws FileError if the system fails, and InputError if the gzip is damaged or cut off, or if
+/// the file turns out, at its end, to have changed since it was opened.
 class InputFile {
  public:
   /// `-` is standard input.
@@ -45,10 +47,22 @@ class InputFile {
     void operator()(gzFile_s* stream) const;
   };
 
+  /// What a write to a regular file changes.
+  struct Version {
+    std::int64_t bytes;
+    std::int64_t seconds;
+    std::int64_t nanoseconds;
+    friend bool operator==(const Version&, const Version&) = default;
+  };
+
   std::size_t read_stream(std::span<char> buffer);
+  [[nodiscard]] std::optional<Version> current_version() const;
+  void check_unchanged() const;
 
   std::string name_;
   std::unique_ptr<gzFile_s, Closer> stream_;   ///< Null if all the bytes are in `ahead_`.
+  int descriptor_ = -1;                        ///< The stream's.
+  std::optional<Version> version_;             ///< As it was opened.
   std::optional<std::uint64_t> stored_bytes_;  ///< For a regular file.
   std::string ahead_;                          ///< Taken from the stream by `peek`.
   std::size_t ahead_used_ = 0;
@@ -84,14 +98,22 @@ class OutputFile {
   /// Replaces the first bytes that were written. Requires `can_rewrite()`.
   void rewrite_start(std::string_view bytes);
 
-  /// Waits until the bytes are on the disk. Call it on each of several files that belong together
-  /// before committing any, so that a full disk changes none of them. Nothing is written after it.
+  /// Waits until the bytes are on the disk. Nothing is written after it.
   void sync();
   /// Gives the file its name. Without `sync`, a power cut soon after may still cost its content.
   void commit();
+  /// Syncs and commits files that belong together. If that fails, all the old ones stay.
+  ///
+  /// No system call renames two files. So the old ones are first moved to hidden names, and a
+  /// SIGKILL within these few calls leaves them there, but never an old file beside a new one.
+  static void commit_together(std::initializer_list<OutputFile*> files);
+
+  /// Throws what writing `bytes` to `path` would throw now, and changes nothing.
+  static void rehearse(const std::filesystem::path& path, std::string_view bytes);
 
  private:
   void open_replacement();
+  void close_under_temporary_name();
   void flush();
   void finish_writing();
   void discard() noexcept;

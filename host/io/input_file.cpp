@@ -10,6 +10,7 @@
 
 #include "dagmill/limits.hpp"
 #include "host/graph/message.hpp"
+#include "host/io/descriptor.hpp"
 #include "host/io/file.hpp"
 #include "host/io/system_failure.hpp"
 #include "host/io/text.hpp"
@@ -24,23 +25,35 @@ std::string format_extension(const std::filesystem::path& path) {
 void InputFile::Closer::operator()(gzFile_s* stream) const { gzclose(stream); }
 
 InputFile::InputFile(const std::filesystem::path& path)
-    : name_(path == "-" ? "standard input" : path.string()) {
-  const int descriptor = path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                     : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) system_failure(name_, "open");
-  stream_.reset(gzdopen(descriptor, "rb"));
+    : name_(path == "-" ? "standard input" : path.string()),
+      descriptor_(path == "-" ? duplicate(STDIN_FILENO) : open_file(path.c_str(), O_RDONLY)) {
+  if (descriptor_ < 0) system_failure(name_, "open");
+  stream_.reset(gzdopen(descriptor_, "rb"));
   if (!stream_) {
-    close(descriptor);
+    close(descriptor_);
     throw std::bad_alloc();
   }
   gzbuffer(stream_.get(), 1U << 16);
+  version_ = current_version();
+  if (version_ && lseek(descriptor_, 0, SEEK_CUR) == 0) stored_bytes_ = version_->bytes;
+}
 
+// None for a pipe, a device, or a file that shows no size, as those of /proc.
+std::optional<InputFile::Version> InputFile::current_version() const {
   struct stat status = {};
-  if (fstat(descriptor, &status) != 0) system_failure(name_, "open");
+  if (fstat(descriptor_, &status) != 0) system_failure(name_, "read");
   if (S_ISDIR(status.st_mode)) system_failure(name_, "read", EISDIR);
-  if (S_ISREG(status.st_mode) && status.st_size > 0 && lseek(descriptor, 0, SEEK_CUR) == 0) {
-    stored_bytes_ = status.st_size;
-  }
+  if (!S_ISREG(status.st_mode) || status.st_size == 0) return std::nullopt;
+  return Version{status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
+
+// Text that is cut or rewritten under a reader may still parse.
+void InputFile::check_unchanged() const {
+  if (!version_) return;
+  const std::optional<Version> now = current_version();
+  if (now == version_) return;
+  refuse(name_, ": the file was ", !now || now->bytes < version_->bytes ? "cut off" : "changed",
+         " while it was read. Let the program that writes it finish first.");
 }
 
 InputFile::InputFile(std::string name, std::string bytes)
@@ -81,6 +94,7 @@ std::size_t InputFile::read_stream(std::span<char> buffer) {
   if (count == buffer.size()) return count;
   int code = Z_OK;
   gzerror(stream_.get(), &code);
+  if (code != Z_ERRNO) check_unchanged();
   switch (code) {
     case Z_OK:
       return count;
@@ -103,6 +117,7 @@ std::string InputFile::read_rest() {
     }
     std::string bytes(*size, '\0');
     bytes.resize(read(bytes));
+    check_unchanged();
     return bytes;
   }
 

@@ -160,6 +160,10 @@ NpyReader::NpyReader(InputFile file) : file_(std::move(file)) {
   }
 }
 
+void NpyReader::check_remaining() {
+  if (!file_.remaining()) hold_in_memory();
+}
+
 void NpyReader::hold_in_memory() {
   if (std::exchange(in_memory_, true)) return;
   file_ = InputFile(name(), file_.read_rest());
@@ -233,7 +237,7 @@ void NpyReader::read(std::span<T> values) {
 
 template <typename T>
 std::vector<T> NpyReader::read_rest() {
-  if (!file_.remaining()) hold_in_memory();
+  check_remaining();
   std::vector<T> values(remaining_);
   read(std::span(values));
   return values;

@@ -35,6 +35,8 @@ class NpyReader {
   /// All remaining values. Allocates only for those that the file really holds.
   template <typename T>
   std::vector<T> read_rest();
+  /// Makes sure that the remaining values are there, which for gzip and pipes means holding them.
+  void check_remaining();
 
  private:
   void hold_in_memory();

@@ -3,10 +3,13 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include <csignal>
 #include <random>
 #include <utility>
+#include <vector>
 
 #include "host/graph/message.hpp"
+#include "host/io/descriptor.hpp"
 #include "host/io/file.hpp"
 #include "host/io/system_failure.hpp"
 #include "host/io/text.hpp"
@@ -50,22 +53,58 @@ void write_all(int descriptor, std::string_view bytes, const std::string& name) 
   }
 }
 
+// Renames that are undone unless they are kept. Signals to this thread wait until it ends.
+class Renames {
+ public:
+  Renames() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &old_mask_);
+  }
+  Renames(const Renames&) = delete;
+  Renames& operator=(const Renames&) = delete;
+  ~Renames() {
+    for (; !done_.empty(); done_.pop_back()) {
+      // Past an undoing that fails, the next could put an old file beside a new one.
+      if (rename(done_.back().to.c_str(), done_.back().from.c_str()) != 0) break;
+    }
+    pthread_sigmask(SIG_SETMASK, &old_mask_, nullptr);
+  }
+
+  /// Returns false, and leaves errno set, if it fails.
+  bool add(const fs::path& from, const fs::path& to) {
+    if (rename(from.c_str(), to.c_str()) != 0) return false;
+    done_.push_back({from, to});
+    return true;
+  }
+  void keep() { done_.clear(); }
+
+ private:
+  struct Rename {
+    fs::path from;
+    fs::path to;
+  };
+
+  std::vector<Rename> done_;
+  sigset_t old_mask_{};
+};
+
 }  // namespace
 
 OutputFile::OutputFile(const fs::path& path)
     : name_(path == "-" ? "standard output" : path.string()) {
   try {
     if (path == "-") {
-      descriptor_ = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+      descriptor_ = duplicate(STDOUT_FILENO);
     } else if (target_ = replaceable_target(path); target_.empty()) {
-      descriptor_ = open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
+      descriptor_ = open_file(path.c_str(), O_WRONLY | O_APPEND | O_NOCTTY);
     } else {
       open_replacement();
     }
     if (descriptor_ < 0) system_failure(name_, "create");
 
     if (lower_case(path.extension().string()) == ".gz") {
-      packer_ = gzdopen(fcntl(descriptor_, F_DUPFD_CLOEXEC, 0), "wb1");
+      packer_ = gzdopen(duplicate(descriptor_), "wb1");
       if (packer_ == nullptr) system_failure(name_, "create");
     }
   } catch (...) {
@@ -88,12 +127,12 @@ void OutputFile::open_replacement() {
 #ifdef O_TMPFILE
   // A file without a name leaves nothing behind, even after a kill. Naming it takes /proc.
   if (access("/proc/self/fd", X_OK) == 0) {
-    descriptor_ = open(target_.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+    descriptor_ = open_file(target_.parent_path().c_str(), O_TMPFILE | O_WRONLY, mode);
   }
 #endif
   if (descriptor_ < 0) {
     const fs::path temporary = temporary_beside(target_);
-    descriptor_ = open(temporary.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
+    descriptor_ = open_file(temporary.c_str(), O_CREAT | O_EXCL | O_WRONLY, mode);
     if (descriptor_ < 0) system_failure(name_, "create");
     temporary_ = temporary;
   }
@@ -147,7 +186,7 @@ void OutputFile::sync() {
   }
 }
 
-void OutputFile::commit() {
+void OutputFile::close_under_temporary_name() {
   finish_writing();
   if (!target_.empty() && temporary_.empty()) {
     const fs::path temporary = temporary_beside(target_);
@@ -159,10 +198,45 @@ void OutputFile::commit() {
   }
   // A network file system may report a full disk only now.
   if (close(std::exchange(descriptor_, -1)) != 0) system_failure(name_, "write");
+}
+
+void OutputFile::commit() {
+  close_under_temporary_name();
   if (!target_.empty() && rename(temporary_.c_str(), target_.c_str()) != 0) {
     system_failure(name_, "replace");
   }
   temporary_.clear();
+}
+
+void OutputFile::commit_together(std::initializer_list<OutputFile*> files) {
+  for (OutputFile* file : files) file->sync();
+  Renames renames;
+  for (OutputFile* file : files) file->close_under_temporary_name();
+  std::vector<fs::path> old_files;
+  for (const OutputFile* file : files) {
+    if (file->target_.empty()) continue;
+    old_files.push_back(temporary_beside(file->target_));
+    if (!renames.add(file->target_, old_files.back()) && errno != ENOENT) {
+      system_failure(file->name_, "replace");
+    }
+  }
+  for (const OutputFile* file : files) {
+    if (file->target_.empty() || renames.add(file->temporary_, file->target_)) continue;
+    system_failure(file->name_, "replace");
+  }
+  renames.keep();
+  for (OutputFile* file : files) file->temporary_.clear();
+  for (const fs::path& old : old_files) unlink(old.c_str());
+}
+
+void OutputFile::rehearse(const fs::path& path, std::string_view bytes) {
+  // Its reader would take the rehearsal for the content.
+  if (std::error_code ignored; fs::is_fifo(path, ignored)) return;
+  OutputFile file(path);
+  if (file.target_.empty()) return;
+  file.write(bytes);
+  file.sync();
+  file.close_under_temporary_name();
 }
 
 void OutputFile::discard() noexcept {

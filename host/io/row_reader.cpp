@@ -6,6 +6,7 @@
 #include "dagmill/limits.hpp"
 #include "dagmill/rows.hpp"
 #include "host/graph/message.hpp"
+#include "host/io/column_names.hpp"
 #include "host/io/npy.hpp"
 #include "host/io/row_source.hpp"
 #include "host/io/sparse.hpp"
@@ -48,6 +49,10 @@ class CountedRows : public RowSource {
   std::size_t position_ = 0;
 };
 
+bool accepts(const RowSchema& schema, std::size_t columns) {
+  return schema.columns == 0 || columns == schema.columns || (schema.or_one_column && columns == 1);
+}
+
 Shape without_ones(std::span<const std::int64_t> shape) {
   Shape kept(shape.begin(), shape.end());
   std::erase(kept, 1);
@@ -66,7 +71,7 @@ class NpyRows final : public CountedRows<NpyRows> {
     };
     if (width > limits::kValues) misfit("a row can hold at most ", limits::kValues, " numbers.");
 
-    if (schema.columns == 0 || static_cast<std::size_t>(width) == schema.columns) {
+    if (accepts(schema, static_cast<std::size_t>(width))) {
       // The same count in another arrangement is most likely an image with its channels last.
       const Shape given = without_ones(row);
       if (given.size() > 1 && wanted.size() > 1 && given != wanted) {
@@ -81,6 +86,11 @@ class NpyRows final : public CountedRows<NpyRows> {
     } else {
       misfit("it has to be [rows, ", schema.columns, "].");
     }
+  }
+
+  // Rows are held as they come, so only the width of one is taken on trust.
+  void check_claims() override {
+    if (columns() > limits::kUnusedValues) array_.check_remaining();
   }
 
   template <typename T>
@@ -100,7 +110,8 @@ class NpyRows final : public CountedRows<NpyRows> {
 // claims more rows than it has entries: memory follows the entries alone.
 class SparseRows final : public CountedRows<SparseRows> {
  public:
-  SparseRows(const SparseMatrix& matrix, std::size_t columns) : entries_(matrix.entries.size()) {
+  SparseRows(std::string name, const SparseMatrix& matrix, std::size_t columns)
+      : name_(std::move(name)), entries_(matrix.entries.size()) {
     set_size(matrix.rows, columns);
     while ((matrix.rows >> shift_) > entries_.size()) ++shift_;
     starts_.resize((matrix.rows >> shift_) + 3);
@@ -108,6 +119,20 @@ class SparseRows final : public CountedRows<SparseRows> {
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
     for (const Entry& entry : matrix.entries) {
       entries_[starts_[(entry.row >> shift_) + 1]++] = entry;
+    }
+  }
+
+  void check_claims() override {
+    const std::size_t count = rows().value_or(0);
+    const auto at_least_empty = [&](std::size_t all) {
+      return all - std::min(all, entries_.size());
+    };
+    if (std::max(at_least_empty(count) * columns(), at_least_empty(columns())) >
+        limits::kUnusedValues) {
+      refuse(name_, ": the file claims ", count, " rows of ", columns(),
+             " numbers, but gives only ", entries_.size(),
+             " of them. Here all rows are held in memory, and empty ones may take ",
+             limits::kUnusedValues, " numbers at most.");
     }
   }
 
@@ -125,22 +150,24 @@ class SparseRows final : public CountedRows<SparseRows> {
  private:
   using Entry = SparseMatrix::Entry;
 
+  std::string name_;
   std::vector<Entry> entries_;
   std::vector<std::size_t> starts_;
   int shift_ = 0;
 };
 
-std::unique_ptr<RowSource> open_sparse_rows(InputFile file, const RowSchema& schema, bool triples) {
+std::unique_ptr<RowSource> open_sparse_rows(InputFile file, const RowSchema& schema,
+                                            const ReadOptions& options) {
   const std::string name = file.name();
+  const bool triples = options.format == RowFormat::triples;
   const SparseMatrix matrix =
-      triples ? read_triples(std::move(file)) : read_matrix_market(std::move(file));
-  if (triples && matrix.entries.empty()) refuse(name, ": the file is empty.");
-  const std::size_t columns = schema.columns == 0 ? matrix.columns : schema.columns;
+      (triples ? read_triples : read_matrix_market)(std::move(file), options.decimal);
+  const std::size_t columns = accepts(schema, matrix.columns) ? matrix.columns : schema.columns;
   if (triples ? matrix.columns > columns : matrix.columns != columns) {
     refuse(name, triples ? ": an entry lies in column " : ": the matrix's width is ",
            matrix.columns, ", but a row has to have ", columns, " numbers.");
   }
-  return std::make_unique<SparseRows>(matrix, columns);
+  return std::make_unique<SparseRows>(name, matrix, columns);
 }
 
 // Triples look like a table of three columns, so only their name can tell them.
@@ -159,9 +186,7 @@ RowFormat tell_format(const std::filesystem::path& path, InputFile& file) {
 
 std::unique_ptr<RowSource> open_path(const std::filesystem::path& path, const RowSchema& schema,
                                      ReadOptions options) {
-  if (!schema.names.empty() && schema.names.size() != schema.columns) {
-    refuse("a schema of ", schema.columns, " columns cannot have ", schema.names.size(), " names.");
-  }
+  check_schema(schema);
   InputFile file(path);
   if (options.format == RowFormat::automatic) options.format = tell_format(path, file);
   return open_rows(std::move(file), schema, options);
@@ -181,7 +206,7 @@ std::unique_ptr<RowSource> open_rows(InputFile file, const RowSchema& schema,
                                      const ReadOptions& options) {
   if (options.format == RowFormat::npy) return std::make_unique<NpyRows>(std::move(file), schema);
   if (options.format == RowFormat::csv) return open_csv_rows(std::move(file), schema, options);
-  return open_sparse_rows(std::move(file), schema, options.format == RowFormat::triples);
+  return open_sparse_rows(std::move(file), schema, options);
 }
 
 }  // namespace io

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <string>
 
+#include "dagmill/limits.hpp"
 #include "dagmill/rows.hpp"
 
 namespace dagmill {
@@ -10,16 +11,19 @@ std::string element_name(const std::string& name, std::size_t index) {
   return name + "[" + std::to_string(index) + "]";
 }
 
-RowSchema schema_of(std::size_t columns, const std::vector<TensorInfo>& tensors) {
-  RowSchema schema{.columns = columns};
-  if (tensors.size() == 1) schema.shape = tensors[0].shape;
+Shape shape_of(const std::vector<TensorInfo>& tensors) {
+  return tensors.size() == 1 ? tensors[0].shape : Shape{};
+}
+
+std::vector<std::string> element_names(const std::vector<TensorInfo>& tensors) {
+  std::vector<std::string> names;
   for (const TensorInfo& tensor : tensors) {
     const std::size_t count = element_count(tensor.shape);
     for (std::size_t index = 0; index < count; ++index) {
-      schema.names.push_back(count == 1 ? tensor.name : element_name(tensor.name, index));
+      names.push_back(count == 1 ? tensor.name : element_name(tensor.name, index));
     }
   }
-  return schema;
+  return names;
 }
 
 std::string output_name(const Architecture& architecture, std::size_t output) {
@@ -44,14 +48,17 @@ std::string output_name(const Architecture& architecture, std::size_t output) {
 
 RowSchema input_schema(const Architecture& architecture) {
   const Architecture::Description& description = architecture.description();
-  RowSchema schema = schema_of(architecture.input_count(), description.input_tensors);
-  if (!description.input_names.empty()) schema.names = description.input_names;
+  RowSchema schema{architecture.input_count(), description.input_names,
+                   shape_of(description.input_tensors)};
+  if (schema.names.empty() && schema.columns <= limits::kLineCells) {
+    schema.names = element_names(description.input_tensors);
+  }
   return schema;
 }
 
 RowSchema output_schema(const Architecture& architecture) {
-  RowSchema schema =
-      schema_of(architecture.output_count(), architecture.description().output_tensors);
+  const std::vector<TensorInfo>& tensors = architecture.description().output_tensors;
+  RowSchema schema{architecture.output_count(), element_names(tensors), shape_of(tensors)};
   for (std::size_t output = schema.names.size(); output < schema.columns; ++output) {
     schema.names.push_back(output_name(architecture, output));
   }

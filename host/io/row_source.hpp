@@ -18,6 +18,8 @@ class RowSource {
   [[nodiscard]] virtual std::optional<double> progress() const = 0;
   virtual std::size_t read(MatrixView<float> rows) = 0;
   virtual std::size_t read(MatrixView<double> rows) = 0;
+  /// Throws InputError if holding every row would take much memory on the file's word alone.
+  virtual void check_claims() {}
 };
 
 /// Requires a format other than `automatic`.
@@ -29,11 +31,13 @@ std::unique_ptr<RowSource> open_csv_rows(InputFile file, const RowSchema& schema
 /// Every row that is left. Memory follows the rows that come, not those that the file claims.
 template <typename T>
 Matrix<T> read_all(RowSource& source) {
+  source.check_claims();
   const std::size_t columns = source.columns();
-  const std::size_t step = (std::size_t{1} << 16) / (columns + 1) + 1;
+  if (columns == 0 || source.rows() == 0) return {source.rows().value_or(0), columns};
+  const std::size_t step = (std::size_t{1} << 16) / columns + 1;
   std::vector<T> values;
   std::size_t rows = 0;
-  for (std::size_t count = step; count == step; rows += count) {
+  for (std::size_t count = step; count == step && rows != source.rows(); rows += count) {
     values.resize((rows + step) * columns);
     count = source.read(MatrixView<T>{values.data() + rows * columns, step, columns});
   }

@@ -10,6 +10,7 @@
 #include "dagmill/printable.hpp"
 #include "dagmill/rows.hpp"
 #include "host/graph/message.hpp"
+#include "host/io/descriptor.hpp"
 #include "host/io/file.hpp"
 #include "host/io/npy.hpp"
 #include "host/io/parallel.hpp"
@@ -26,7 +27,7 @@ class Spool {
   Spool() {
     std::error_code error;
     std::string path = std::filesystem::temp_directory_path(error) / "dagmill-XXXXXX";
-    const int descriptor = mkostemp(path.data(), O_CLOEXEC);
+    const int descriptor = clear_of_streams(mkostemp(path.data(), O_CLOEXEC));
     if (descriptor < 0) system_failure(path, "create");
     unlink(path.c_str());
     file_.reset(fdopen(descriptor, "w+"));

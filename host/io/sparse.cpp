@@ -4,9 +4,11 @@
 #include <array>
 #include <cmath>
 #include <string>
+#include <utility>
 
 #include "dagmill/limits.hpp"
 #include "host/graph/message.hpp"
+#include "host/io/csv_dialect.hpp"
 #include "host/io/text.hpp"
 
 namespace dagmill::io {
@@ -17,8 +19,10 @@ constexpr auto kLargestIndex = static_cast<std::uint32_t>(limits::kValues);
 // Walks the lines that hold something, and splits each into its fields.
 class Lines {
  public:
-  explicit Lines(InputFile& file) : name_(file.name()), text_(file.read_rest()), rest_(text_) {
-    require_text(name_, text_);
+  // The name and the text outlive it.
+  Lines(std::string_view name, std::string_view text, std::optional<char> decimal)
+      : name_(name), rest_(text), dialect_{.decimal = decimal} {
+    require_text(std::string(name), text);
     if (rest_.starts_with(kByteOrderMark)) rest_.remove_prefix(kByteOrderMark.size());
   }
 
@@ -46,19 +50,19 @@ class Lines {
     if (count_ != count) fail("expected ", meaning, ", but found ", excerpt(line_), ".");
   }
 
-  [[nodiscard]] double number(std::size_t field) const {
+  [[nodiscard]] double number(std::size_t field) {
     const std::string_view text = fields_[field];
     std::uint32_t whole = 0;  // Most fields are, and this is much faster.
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), whole);
     if (error == std::errc{} && end == text.data() + text.size()) return whole;
-    auto value = parse_number<double>(text);
-    if (!value) value = parse_decimal_comma<double>(text);
-    if (!value) fail(excerpt(text), " in column ", field + 1, " is not a number.");
+    if (!dialect_.decimal && !std::exchange(has_sought_mark_, true)) find_decimal_mark();
+    const std::optional<double> value = parse_cell<double>(text, dialect_);
+    if (!value) fail("in column ", field + 1, ", ", fault_of(text, dialect_));
     return *value;
   }
   // numpy.savetxt writes indices as 1.000e+00, so any whole number will do.
   [[nodiscard]] std::uint64_t whole(std::size_t field, std::uint64_t least, std::uint64_t most,
-                                    const char* meaning) const {
+                                    const char* meaning) {
     const double value = number(field);
     if (value >= static_cast<double>(least) && value <= static_cast<double>(most)) {
       const auto result = static_cast<std::uint64_t>(value);
@@ -67,13 +71,25 @@ class Lines {
     fail("the ", meaning, " is ", excerpt(fields_[field]), ", but must be a whole number from ",
          least, " to ", most, ".");
   }
-  [[nodiscard]] SparseMatrix::Entry entry(std::uint32_t rows, std::uint32_t columns) const {
+  [[nodiscard]] SparseMatrix::Entry entry(std::uint32_t rows, std::uint32_t columns) {
     return {static_cast<std::uint32_t>(whole(0, 1, rows, "row") - 1),
             static_cast<std::uint32_t>(whole(1, 1, columns, "column") - 1),
             count_ > 2 ? number(2) : 1.0};
   }
 
  private:
+  // Looks at this line and those below it.
+  void find_decimal_mark() {
+    DecimalMarkFinder finder(line_.find(';') != std::string_view::npos ? ';' : ' ');
+    Lines ahead = *this;
+    do {
+      for (std::size_t field = 0; field < std::min(ahead.count_, fields_.size()); ++field) {
+        finder.see(ahead[field]);
+      }
+    } while (!finder.is_sure() && ahead.next());
+    dialect_.decimal = finder.mark();
+  }
+
   // Commas part the fields only if one ends the first; otherwise they are decimal commas.
   void split() {
     const char* at = line_.data();
@@ -97,9 +113,10 @@ class Lines {
     }
   }
 
-  std::string name_;
-  std::string text_;
+  std::string_view name_;
   std::string_view rest_;
+  Dialect dialect_;
+  bool has_sought_mark_ = false;
   std::string_view line_;
   std::uint64_t number_ = 0;
   std::array<std::string_view, 5> fields_;
@@ -157,8 +174,9 @@ void check_header_order(const Lines& header) {
 
 }  // namespace
 
-SparseMatrix read_matrix_market(InputFile file) {
-  Lines lines(file);
+SparseMatrix read_matrix_market(InputFile file, std::optional<char> decimal) {
+  const std::string text = file.read_rest();
+  Lines lines(file.name(), text, decimal);
   const Banner banner = read_banner(lines);
   if (!lines.next()) lines.fail("the file is cut off before the line that gives its size.");
   lines.expect_fields(banner.coordinate ? 3 : 2, "the size of the matrix");
@@ -203,8 +221,9 @@ SparseMatrix read_matrix_market(InputFile file) {
   return matrix;
 }
 
-SparseMatrix read_triples(InputFile file) {
-  Lines lines(file);
+SparseMatrix read_triples(InputFile file, std::optional<char> decimal) {
+  const std::string text = file.read_rest();
+  Lines lines(file.name(), text, decimal);
   SparseMatrix matrix;
   while (lines.next()) {
     // Above the first entry, a line that begins with two words is a title or a header.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -24,12 +25,12 @@ struct SparseMatrix {
 
 /// Reads coordinate and array files of real, integer or pattern values. The half that a symmetric
 /// or skew-symmetric file leaves out is filled in, and an array's zeros are left out.
-/// Throws InputError.
-SparseMatrix read_matrix_market(InputFile file);
+/// Numbers are spelt as in CSV, with the `decimal` mark if one is given. Throws InputError.
+SparseMatrix read_matrix_market(InputFile file, std::optional<char> decimal = {});
 
 /// Reads lines of row, column and value, parted by tabs, spaces, commas or semicolons, perhaps
 /// below a header. Such a file does not state its size, so that is taken from the largest indices.
-/// Throws InputError.
-SparseMatrix read_triples(InputFile file);
+/// Numbers are spelt as above. Throws InputError.
+SparseMatrix read_triples(InputFile file, std::optional<char> decimal = {});
 
 }  // namespace dagmill::io

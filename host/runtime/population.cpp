@@ -18,18 +18,9 @@ Precision highest_precision(std::span<const Model> models) {
 }
 
 std::vector<Member> compile_all(std::span<const Model> models, const Options& options) {
-  if (models.empty()) refuse("a population needs at least one member");
   std::vector<Member> members;
   members.reserve(models.size());
-  for (const Model& model : models) {
-    if (model.input_count() != models[0].input_count() ||
-        model.output_count() != models[0].output_count()) {
-      refuse("member ", members.size(), " has ", model.input_count(), " inputs and ",
-             model.output_count(), " outputs, but member 0 has ", models[0].input_count(), " and ",
-             models[0].output_count());
-    }
-    members.push_back({model});
-  }
+  for (const Model& model : models) members.push_back({model});
   parallel_for(members.size(), options.threads, [&](std::size_t index) {
     try {
       members[index] = compile(models[index], options);
@@ -45,7 +36,7 @@ std::vector<Member> compile_all(std::span<const Model> models, const Options& op
 class Population::Impl {
  public:
   Impl(std::vector<Model> members, Options given)
-      : models(std::move(members)),
+      : models(align_members(std::move(members))),
         options(complete(std::move(given), highest_precision(models))),
         engine(compile_all(models, options), options) {}
 

@@ -44,6 +44,10 @@ struct LoadOptions {
   std::function<void(std::string_view)> notice;
   /// Is told of each further file that belongs to the model: a layer, or ONNX's external weights.
   std::function<void(const std::filesystem::path&)> found_part;
+
+  /// Whether the model is to be compiled, which takes memory for every input and parameter. Then a
+  /// file that claims more than `limits::kUnusedValues` of them and does not use them is refused.
+  bool to_compile = true;
 };
 
 /// Reads an architecture (JSON or binary), an ONNX file, a neat-python export, a WANN file or a
@@ -69,7 +73,9 @@ void save(const Architecture& architecture, const std::filesystem::path& path);
 /// Writes `.safetensors`, `.json` or `.npy`, as the name says, without rounding any value.
 /// A .npy file holds no names and no metadata.
 void save(const Checkpoint& checkpoint, const std::filesystem::path& path);
-/// Writes both files. Neither is replaced until both have been written.
+/// Throws what saving would throw now, and changes nothing. Call it before long work.
+void rehearse_save(const Checkpoint& checkpoint, const std::filesystem::path& path);
+/// Writes both files. If that fails, neither is replaced.
 void save(const Model& model, const std::filesystem::path& architecture_path,
           const std::filesystem::path& checkpoint_path);
 

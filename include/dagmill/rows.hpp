@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,15 +29,27 @@ enum class RowFormat : std::uint8_t { automatic, npy, csv, matrix_market, triple
 struct RowSchema {
   /// The numbers in a row, or 0 for as many as the file has.
   std::size_t columns = 0;
-  /// One for each column, or none for `x[0]`, `x[1]`, ... A CSV header is matched against them.
+  /// One for each column, or none for `x[0]`, `x[1]`, ...
   std::vector<std::string> names{};
   /// If a row is one tensor, its shape: an array whose axes lie in another order is refused.
   Shape shape{};
+  /// Whether a file of one column will do as well, as where targets may be class indices.
+  bool or_one_column = false;
 };
 
+/// It lists no names for a tensor that is wider than any header, `limits::kLineCells`.
 RowSchema input_schema(const Architecture& architecture);
 /// An output is named after its tensor or its node, or else `y[0]`, `y[1]`, ...
 RowSchema output_schema(const Architecture& architecture);
+
+/// For each column of the schema, the position of the label that names it; or nothing if no label
+/// names any, and columns go in order. This is how headers, data frames and members are matched.
+///
+/// Letter case, blanks and underscores count only between spellings that differ in nothing else.
+/// Other labels are passed over. Throws InputError if only some columns are named, or one twice;
+/// but labels that are numbers and fit only some columns name none.
+std::optional<std::vector<std::size_t>> match_columns(const RowSchema& schema,
+                                                      std::span<const std::string> labels);
 
 /// What is left unset is worked out from the file.
 struct ReadOptions {
@@ -44,7 +57,7 @@ struct ReadOptions {
 
   // CSV.
   std::optional<char> separator{};  ///< A space stands for any run of spaces and tabs.
-  std::optional<char> decimal{};    ///< `.` or `,`.
+  std::optional<char> decimal{};    ///< `.` or `,`. It holds for sparse files too.
   std::optional<bool> header{};     ///< Whether the first line is a header, whatever it holds.
   int threads = 1;
 
@@ -76,7 +89,8 @@ class RowReader {
   std::unique_ptr<io::RowSource> source_;
 };
 
-/// A whole file. T is float or double.
+/// A whole file. T is float or double. A sparse file whose empty rows or columns would take more
+/// than `limits::kUnusedValues` is refused; RowReader streams it.
 template <typename T>
 Matrix<T> read_rows(const std::filesystem::path& path, const RowSchema& schema = {},
                     const ReadOptions& options = {});

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "dagmill/builder.hpp"
@@ -11,7 +13,8 @@
 
 namespace dagmill {
 
-/// A graph as arrays. Vertices count from 0: first the inputs, then the nodes in any order.
+/// A graph as arrays. Vertices count from 0: first the inputs, then the nodes in any order. Their
+/// numbers may have gaps of any size, which cost nothing.
 struct EdgeArrays {
   std::size_t input_count = 0;
   std::size_t node_count = 0;
@@ -28,6 +31,8 @@ struct EdgeArrays {
   std::span<const Function> functions;
   std::span<const std::int64_t> function_indices;  ///< One for each node, or none.
   Precision precision = Precision::float32;
+  /// Is told if a vertex is read that is neither an input nor any edge's target.
+  std::function<void(std::string_view)> notice{};
 };
 
 /// The parameters are `weight` and `bias`, in the order of the arrays. A cycle's error names it.

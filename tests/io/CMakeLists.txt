@@ -1,1 +1,1 @@
-dagmill_add_tests(io csv_test.cpp file_test.cpp rows_test.cpp)
+dagmill_add_tests(io columns_test.cpp csv_test.cpp file_test.cpp rows_test.cpp)

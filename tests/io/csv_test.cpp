@@ -88,7 +88,7 @@ TEST_F(Csv, FaultsNameTheLineAndColumn) {
       {"id,mass,speed\n\"a\nb\",1,2\nc,3,x\n", "line 4, column 3"},
       {"1,234\t2\n", "line 1, column 1: \"1,234\" may have a decimal comma or a thousands"},
       {"1,5;2\n1.234;3\n", "line 2, column 1: \"1.234\" does not have the file's decimal mark"},
-      {"mass,Mass,speed\n1,2,3\n", "columns 1 and 2 are both named \"mass\""},
+      {"MASS,Mass,speed\n1,2,3\n", "columns 1 and 2 are both named \"mass\""},
       {"speed,weight\n1,2\n", "but not \"mass\""},
       {"0,1\n0.5,1.5\n2.5,3.5\n4.0,5.0\n", "may be a row or the header that pandas writes"},
       {",a\n0,7\n", "line 1, column 1: a column without a name is an index, which leaves 1 of"},
@@ -139,8 +139,33 @@ TEST_F(Csv, NamesAreMatchedWithCare) {
   EXPECT_THAT(read("MAß,УГОЛ,\xFF\n1,2,3\n"), ElementsAre(2, 1));
   schema.names = {"-1", "-2"};
   EXPECT_THAT(read("-2,-1\n1,2\n"), ElementsAre(-2, -1, 1, 2));
+  EXPECT_THAT(notices, HasSubstr("its numbers are the columns' names"));
+  EXPECT_THAT(read(",-2,-1\n0,1,2\n"), ElementsAre(2, 1));
+  schema.names = {"mass", "2020"};
+  EXPECT_THAT(read("2020,Mass,mass\u00A0\n1,2,3\n"), ElementsAre(3, 1));
   schema.names = {};
   EXPECT_THAT(read("x[1],y,x[0]\n1,2,3\n"), ElementsAre(3, 1));
+}
+
+TEST_F(Csv, TellsOfAFirstLineThatPandasMayHaveWritten) {
+  EXPECT_THAT(read("0,1\n5,7\n"), ElementsAre(0, 1, 5, 7));
+  EXPECT_THAT(notices, HasSubstr("line 1 is taken as a row, but may be a header: pandas"));
+  read("a,b\n0,1\n0.5,1.5\n2.5,3.5\n4.0,5.0\n");
+  EXPECT_THAT(notices, testing::Not(HasSubstr("pandas")));
+  schema = {.columns = 1};
+  EXPECT_THAT(read("0\n0.5\n"), ElementsAre(0, 0.5));
+  EXPECT_THAT(notices, HasSubstr("pandas"));
+  options.header = false;
+  read("0\n0.5\n");
+  EXPECT_EQ(notices, "");
+}
+
+TEST_F(Csv, HasOneDecimalMarkHoweverLateItShows) {
+  std::string whole;
+  for (int row = 0; row < 100'000; ++row) whole += "1;2\n";
+  EXPECT_EQ(read(whole + "1;1,234\n").back(), 1.234);
+  EXPECT_THAT(reading(whole + "1,234;5.5\n"), fails_with("line 100001, column 1: \"1,234\""));
+  EXPECT_THAT(reading(whole + "1.234;2\n" + whole + "0,5;2\n"), fails_with("decimal mark"));
 }
 
 TEST_F(Csv, OneColumn) {

@@ -109,6 +109,26 @@ TEST_F(Files, OldFileSurvivesAFullDisk) {
   EXPECT_THAT(files(), ElementsAre("old", "old.gz"));
 }
 
+TEST_F(Files, FilesThatBelongTogetherAreAllReplacedOrNone) {
+  put("first", "old");
+  const auto write_all = [&](const auto& mishap) {
+    fs::create_directory(path("folder"));
+    OutputFile first(path("first"));
+    OutputFile fresh(path("fresh"));
+    OutputFile last(path("folder/last"));
+    for (OutputFile* file : {&first, &fresh, &last}) file->write("new");
+    mishap();
+    OutputFile::commit_together({&first, &fresh, &last});
+  };
+  EXPECT_THROW(write_all([&] { fs::remove_all(path("folder")); }), FileError);
+  EXPECT_THAT(files(), ElementsAre("first"));
+  EXPECT_EQ(content_of(path("first")), "old");
+
+  write_all([] {});
+  EXPECT_THAT(files(), ElementsAre("first", "folder", "fresh"));
+  EXPECT_EQ(content_of(path("first")) + content_of(path("folder/last")), "newnew");
+}
+
 TEST_F(Files, LinksAreFollowedAndPermissionsKept) {
   constexpr fs::perms kShared =
       fs::perms::owner_read | fs::perms::owner_write | fs::perms::group_read;

@@ -1,5 +1,8 @@
 #include "dagmill/rows.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -160,6 +163,64 @@ TEST_F(Rows, TriplesAreToldByNameAlone) {
   EXPECT_THAT(read("sparse-images-2", "row;column;value\n1;2;0,5\n", {2}), ElementsAre(0, 0.5));
   EXPECT_THAT([&] { read("sparse-images-1", text, {1}); }, fails_with("column 2"));
   EXPECT_THAT([&] { read("sparse-images-2", "1,,2,3\n", {2}); }, fails_with("line 1"));
+}
+
+TEST_F(Rows, SparseFilesHaveOneDecimalMark) {
+  const auto triples = [&](const std::string& text) { return read("sparse-images-2", text, {2}); };
+  EXPECT_THAT(triples("1 1 1,234\n1 2 5,5\n"), ElementsAre(1.234, 5.5));
+  EXPECT_THAT(triples("1;1;1,234\n"), ElementsAre(1.234, 0));
+  EXPECT_THAT(triples("1 1 1,234.5\n1 2 5.5\n"), ElementsAre(1234.5, 5.5));
+  for (const char* text :
+       {"1 1 1,234\n1 2 5.5\n", "1;1;5.5\n1;2;1,234\n", "1 1 1.234\n1 2 5,5\n"}) {
+    EXPECT_THAT([&] { triples(text); }, fails_with("does not have the file's decimal mark"));
+  }
+  for (const char* text : {"1 1,000 3\n", "1 1 1,234\n"}) {
+    EXPECT_THAT([&] { triples(text); }, fails_with("a decimal comma or a thousands separator"));
+  }
+  EXPECT_EQ(read_rows<double>(path("sparse-images-2"), {2}, {.decimal = ','})(0, 0), 1.234);
+  EXPECT_THAT([&] { read("a", "%%MatrixMarket matrix array real general\n2 1\n1,234\n5.5\n"); },
+              fails_with("line 3"));
+}
+
+TEST_F(Rows, AClaimedSizeIsNotHeldInMemory) {
+  for (const std::string size : {"1000000000 1", "1 1000000000", "1000000 1000"}) {
+    EXPECT_THAT([&] { read("sparse-images-1", size + " 7\n"); }, fails_with("the file claims"));
+  }
+  io::write_file(path("a.npy.gz"), npy("<f8", "(1, 1000000000)", ""));
+  EXPECT_THAT([&] { read_rows<float>(path("a.npy.gz")); }, fails_with("cut off"));
+  EXPECT_THAT(read("a", npy("<f8", "(0, 1000000000)", "")), ElementsAre());
+  EXPECT_THAT(read("a", npy("<f8", "(1000000000000, 0)", "")), ElementsAre());
+}
+
+TEST_F(Rows, AFileThatChangesWhileItIsReadIsRefused) {
+  std::string text;
+  for (int row = 0; row < 500'000; ++row) text += "1,2\n";
+  Matrix<float> rows(600'000, 2);
+  for (const auto& [later, message] :
+       {std::pair{text.substr(0, text.size() / 2), "a.csv: the file was cut off while it was read"},
+        {"", "cut off while"},
+        {"3,4\n" + text, "changed while"}}) {
+    RowReader reader(put("a.csv", text));
+    put("a.csv", later);
+    EXPECT_THAT([&] { reader.read(rows.view()); }, fails_with(message));
+  }
+  RowReader reader(put("a.csv", text));
+  io::write_file(path("a.csv"), "3,4\n");  // Another file takes the name, and ours stays whole.
+  EXPECT_EQ(reader.read(rows.view()), 500'000U);
+}
+
+TEST_F(Rows, NeverReceiveWhatIsPrintedToAClosedStream) {
+  const auto write = [&] {
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) close(stream);
+    RowWriter<float> writer(path("a.csv.gz"), 1, {.members = 2});
+    const float values[] = {1, 2};
+    writer.write(StackView<const float>{{values, 1, 1}, 2});
+    const int status = fcntl(0, F_GETFD) + fcntl(1, F_GETFD) + fcntl(2, F_GETFD) == -3 ? 0 : 1;
+    writer.commit();
+    _exit(status);
+  };
+  EXPECT_EXIT(write(), testing::ExitedWithCode(0), "");
+  EXPECT_EQ(io::read_file(path("a.csv.gz")), "1\n2\n");
 }
 
 TEST_F(Rows, SparseRowsTakeMemoryOnlyForTheirEntries) {

@@ -30,6 +30,38 @@ TEST(EdgeArrays, TakeEdgesAndNodesInAnyOrder) {
   EXPECT_THAT([&] { from_edges(graph); }, fails_with("sources[0] is -1"));
 }
 
+TEST(EdgeArrays, GapsBetweenVerticesCostNothing) {
+  constexpr std::int64_t kFar = 1'000'000'000'000;
+  Indices sources = {0, kFar};
+  const Indices targets = {kFar, 5};
+  const std::vector<double> weights = {2, 3};
+  const Indices outputs = {5};
+  const EdgeArrays graph{1, kFar, sources, targets, weights, outputs};
+  expect_outputs(from_edges(graph), {7}, {42});
+  EXPECT_EQ(from_edges(graph).architecture().nodes().size(), 2);
+  sources[0] = 5;
+  EXPECT_THAT([&] { from_edges(graph); }, fails_with("5 -> 1000000000000 -> 5 form a cycle"));
+}
+
+TEST(EdgeArrays, TellOfAVertexThatNothingFeeds) {
+  Indices sources = {0};
+  Indices outputs = {9};
+  const Indices targets = {9};
+  const std::vector<double> weights = {2};
+  const std::vector<double> biases = {1, 2, 3, 4, 5, 6, 7, 8, 9};
+  std::string told;
+  EdgeArrays graph{1, 9, sources, targets, weights, outputs, biases};
+  graph.notice = [&](std::string_view text) { told = text; };
+  expect_outputs(from_edges(graph), {7}, {23});
+  EXPECT_EQ(told, "");
+  outputs[0] = 4;
+  expect_outputs(from_edges(graph), {7}, {4});
+  EXPECT_THAT(told, HasSubstr("outputs[0] is vertex 4"));
+  sources[0] = 1;
+  from_edges(graph);
+  EXPECT_THAT(told, HasSubstr("sources[0] is vertex 1, which is not an input"));
+}
+
 TEST(SparseLayers, TakeEntriesOrCompressedRows) {
   SparseLayers layers(2);
   const std::vector<SparseEntry> entries = {{1, 0, 2}, {0, 0, 3}, {1, 0, 4}, {0, 2, -1}};
@@ -91,6 +123,19 @@ TEST_F(LayerFolder, TakesLayersInNumericOrder) {
   EXPECT_THAT([&] { read(); }, fails_with("are both layer 2"));
   put("other-l1.tsv", "");
   EXPECT_THAT([&] { read(); }, fails_with("belong to different networks"));
+}
+
+// [2, 1] W1 = [2, 3, -4], which the bias and the activation make [1.5, 2.5, 0]. Times W2, that is
+// [-1, 10].
+TEST_F(LayerFolder, EitherFormatHasKnownValues) {
+  put("a-l1.mtx",
+      "%%MatrixMarket matrix coordinate real general\n2 3 4\n"
+      "1 1 1\n1 2 0.5\n2 2 2\n2 3 -4\n");
+  put("a-l2.tsv", "1\t1\t1\n2\t1\t-1\n2\t2\t4\n3\t2\t7\n");
+  expect_outputs(read({.bias = -0.5}), {2, 1}, {0, 9.5});
+  expect_outputs(read({.bias = -0.5, .cap = 2}), {2, 1}, {0, 2});
+  put("a-l2.tsv", "1\t1\t1,234\n2\t2\t5.5\n");
+  EXPECT_THAT([&] { read(); }, fails_with("a-l2.tsv: line 1: in column 3, \"1,234\""));
 }
 
 TEST_F(LayerFolder, OfficialNamesGetTheOfficialValues) {

@@ -1,6 +1,7 @@
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
-#include "dagmill/limits.hpp"
 #include "dagmill/sparse.hpp"
 #include "host/graph/message.hpp"
 #include "host/io/models/ordering.hpp"
@@ -51,12 +52,59 @@ std::size_t function_index(const EdgeArrays& graph, std::size_t node) {
   return static_cast<std::size_t>(graph.function_indices[node]);
 }
 
+// Counts the nodes from 0. Where the vertices are too many for the arrays to name them all, only
+// those that they name are nodes.
+class NodeNumbers {
+ public:
+  explicit NodeNumbers(const EdgeArrays& graph)
+      : inputs_(static_cast<std::int64_t>(graph.input_count)), count_(graph.node_count) {
+    if (count_ <= 2 * graph.sources.size() + graph.outputs.size()) return;
+    for (const auto& vertices : {graph.sources, graph.targets, graph.outputs}) {
+      std::ranges::copy_if(vertices, std::back_inserter(named_),
+                           [&](std::int64_t vertex) { return vertex >= inputs_; });
+    }
+    std::ranges::sort(named_);
+    named_.erase(std::ranges::unique(named_).begin(), named_.end());
+    count_ = named_.size();
+  }
+
+  [[nodiscard]] std::size_t count() const { return count_; }
+  [[nodiscard]] std::uint32_t node_of(std::int64_t vertex) const {
+    if (vertex < inputs_) return io::kNoNode;
+    return static_cast<std::uint32_t>(named_.empty() ? vertex - inputs_
+                                                     : std::ranges::lower_bound(named_, vertex) -
+                                                           named_.begin());
+  }
+  [[nodiscard]] std::int64_t vertex_of(std::uint32_t node) const {
+    return named_.empty() ? inputs_ + node : named_[node];
+  }
+
+ private:
+  std::int64_t inputs_;
+  std::size_t count_;
+  std::vector<std::int64_t> named_;
+};
+
+// Such a vertex is a constant. That may be meant, or the vertices may have been counted from 1.
+void tell_of_unfed(const EdgeArrays& graph, const NodeNumbers& nodes,
+                   const io::EdgesByTarget& edges) {
+  for (const auto& [vertices, array] :
+       {std::pair{graph.sources, "sources"}, {graph.outputs, "outputs"}}) {
+    const auto unfed = std::ranges::find_if(vertices, [&](std::int64_t vertex) {
+      const std::uint32_t node = nodes.node_of(vertex);
+      return node != io::kNoNode && edges[node].empty();
+    });
+    if (unfed == vertices.end()) continue;
+    return graph.notice(concat(array, "[", unfed - vertices.begin(), "] is vertex ", *unfed,
+                               ", which is not an input and which no edge feeds, so it is a "
+                               "constant. Vertices count from 0, and the inputs are those below ",
+                               graph.input_count));
+  }
+}
+
 }  // namespace
 
 Model from_edges(const EdgeArrays& graph) {
-  if (graph.node_count > limits::kValues) {
-    refuse("the network has more than ", limits::kValues, " nodes, which is the limit");
-  }
   Builder builder;
   builder.description().precision = graph.precision;
   builder.add_inputs(graph.input_count);
@@ -70,28 +118,30 @@ Model from_edges(const EdgeArrays& graph) {
   }
   if (functions.empty()) functions.push_back(builder.add_function({}));
 
-  const auto inputs = static_cast<std::int64_t>(graph.input_count);
-  const auto node_of = [&](std::int64_t vertex) {
-    return vertex < inputs ? io::kNoNode : static_cast<std::uint32_t>(vertex - inputs);
-  };
-  const io::EdgesByTarget edges(graph.node_count, graph.targets.size(),
-                                [&](std::size_t edge) { return node_of(graph.targets[edge]); });
+  const NodeNumbers nodes(graph);
+  const io::EdgesByTarget edges(nodes.count(), graph.targets.size(), [&](std::size_t edge) {
+    return nodes.node_of(graph.targets[edge]);
+  });
   const std::vector<std::uint32_t> order = io::topological_order(
-      graph.node_count, [&](std::uint32_t node) { return edges[node]; },
-      [&](std::uint32_t edge) { return node_of(graph.sources[edge]); },
-      [&](std::uint32_t node) { return std::to_string(inputs + node); });
+      nodes.count(), [&](std::uint32_t node) { return edges[node]; },
+      [&](std::uint32_t edge) { return nodes.node_of(graph.sources[edge]); },
+      [&](std::uint32_t node) { return std::to_string(nodes.vertex_of(node)); });
+  if (graph.notice) tell_of_unfed(graph, nodes, edges);
 
-  std::vector<Ref> values(graph.node_count);
+  const auto inputs = static_cast<std::int64_t>(graph.input_count);
+  std::vector<Ref> values(nodes.count());
   const auto value_of = [&](std::int64_t vertex) {
-    return vertex < inputs ? Ref::input(0) + vertex : values[node_of(vertex)];
+    return vertex < inputs ? Ref::input(0) + vertex : values[nodes.node_of(vertex)];
   };
   io::SharedLists lists(builder);
   std::vector<Ref> refs;
   for (const std::uint32_t node : order) {
-    const std::size_t function = function_index(graph, node);
-    Ref bias = biases ? biases + node : Ref();
+    const std::int64_t place = nodes.vertex_of(node) - inputs;  // In the arrays of nodes.
+    const std::size_t function = function_index(graph, place);
+    Ref bias = biases ? biases + place : Ref();
     if (bias && !graph.functions.empty() && graph.functions[function].reduce() != Reduce::sum) {
-      if (graph.biases[node] != 0) refuse("node ", inputs + node, " has a bias, but is not a sum");
+      if (graph.biases[place] != 0)
+        refuse("node ", inputs + place, " has a bias, but is not a sum");
       bias = {};
     }
     refs.clear();

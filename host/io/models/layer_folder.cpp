@@ -7,7 +7,7 @@
 #include "dagmill/limits.hpp"
 #include "dagmill/sparse.hpp"
 #include "host/graph/message.hpp"
-#include "host/io/models/in_file.hpp"
+#include "host/io/in_file.hpp"
 #include "host/io/models/json_writer.hpp"
 #include "host/io/sparse.hpp"
 #include "host/io/system_failure.hpp"

@@ -1,14 +1,15 @@
 #include <utility>
 
 #include "dagmill/io.hpp"
+#include "dagmill/limits.hpp"
 #include "dagmill/neat.hpp"
 #include "host/graph/message.hpp"
 #include "host/io/csv.hpp"
 #include "host/io/file.hpp"
+#include "host/io/in_file.hpp"
 #include "host/io/models/architecture_binary.hpp"
 #include "host/io/models/architecture_json.hpp"
 #include "host/io/models/checkpoint_formats.hpp"
-#include "host/io/models/in_file.hpp"
 #include "host/io/models/layer_folder.hpp"
 #include "host/io/models/neat_json.hpp"
 #include "host/io/models/wann.hpp"
@@ -103,14 +104,32 @@ Model read_model(const fs::path& path, const LoadOptions& options) {
   });
 }
 
+// A count costs a file a few bytes, and the compiler memory for each item.
+void check_claims(const Model& model, const LoadOptions& options) {
+  if (!options.to_compile) return;
+  const Architecture& architecture = model.architecture();
+  const std::uint64_t most_used =
+      2 * architecture.edge_count() + architecture.nodes().size() + architecture.output_count();
+  const auto check = [&](std::uint64_t claimed, const char* what) {
+    if (claimed <= most_used + limits::kUnusedValues) return;
+    refuse("the file claims ", claimed, " ", what, ", but uses ", most_used,
+           " at most. The limit for unused ones is ", limits::kUnusedValues);
+  };
+  check(architecture.input_count(), "inputs");
+  if (!model.has_checkpoint()) check(architecture.parameter_count(), "parameters");
+}
+
 }  // namespace
 
 Model load(const fs::path& path, const LoadOptions& options) {
   Model model = read_model(path, options);
-  if (!options.checkpoint) return model;
-  const Checkpoint checkpoint = load_checkpoint(*options.checkpoint);
-  return in_file(options.checkpoint->string(),
-                 [&] { return Model(model.architecture(), checkpoint); });
+  if (options.checkpoint) {
+    const Checkpoint checkpoint = load_checkpoint(*options.checkpoint);
+    model = in_file(options.checkpoint->string(),
+                    [&] { return Model(model.architecture(), checkpoint); });
+  }
+  in_file(path.string(), [&] { check_claims(model, options); });
+  return model;
 }
 
 bool is_population_file(const fs::path& path) {
@@ -130,8 +149,10 @@ std::vector<Model> load_population(const fs::path& path, const LoadOptions& opti
   for (std::size_t number = 1; !rest.empty(); ++number) {
     const std::string_view line = io::take_line(rest);
     if (io::trim(line).empty()) continue;
-    members.push_back(in_file(concat(file.name(), ": member ", members.size()),
-                              [&] { return read_json_model(io::JsonReader(line, number)); }));
+    in_file(concat(file.name(), ": member ", members.size()), [&] {
+      members.push_back(read_json_model(io::JsonReader(line, number)));
+      check_claims(members.back(), options);
+    });
   }
   if (members.empty()) refuse(file.name(), ": the population has no members");
   return members;

@@ -2,10 +2,10 @@
 #include "dagmill/limits.hpp"
 #include "host/graph/message.hpp"
 #include "host/io/file.hpp"
+#include "host/io/in_file.hpp"
 #include "host/io/models/architecture_binary.hpp"
 #include "host/io/models/architecture_json.hpp"
 #include "host/io/models/checkpoint_formats.hpp"
-#include "host/io/models/in_file.hpp"
 #include "host/io/text.hpp"
 
 namespace dagmill {
@@ -57,6 +57,10 @@ void save(const Checkpoint& checkpoint, const fs::path& path) {
   io::write_file(path, file_content(checkpoint, path));
 }
 
+void rehearse_save(const Checkpoint& checkpoint, const fs::path& path) {
+  io::OutputFile::rehearse(path, file_content(checkpoint, path));
+}
+
 void save(const Model& model, const fs::path& architecture_path, const fs::path& checkpoint_path) {
   if (is_same_file(architecture_path, checkpoint_path)) {
     refuse(checkpoint_path.string(), ": the architecture and the checkpoint need a file each");
@@ -65,10 +69,7 @@ void save(const Model& model, const fs::path& architecture_path, const fs::path&
   io::OutputFile checkpoint(checkpoint_path);
   checkpoint.write(file_content(model.checkpoint(), checkpoint_path));
   architecture.write(file_content(model.architecture(), architecture_path));
-  checkpoint.sync();
-  architecture.sync();
-  checkpoint.commit();
-  architecture.commit();
+  io::OutputFile::commit_together({&architecture, &checkpoint});
 }
 
 std::string to_bytes(const Architecture& architecture) {
