@@ -28,8 +28,7 @@ void protect(const fs::path& output, const fs::path& source, const char* role) {
 Networks::Networks(const ModelFile& file)
     : path_(file.path), is_population_(is_population_file(file.path)) {
   if (is_population_) {
-    models_ = load_population(file.path, file.options);
-    if (models_.empty()) throw InputError(path_.string() + ": the population has no members.");
+    models_ = align_members(load_population(file.path, file.options), file.options.notice);
     return;
   }
   LoadOptions options = file.options;
