@@ -1,10 +1,10 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
-#include <cctype>
 #include <csignal>
+#include <cstdlib>
 
 #include "host/cli/networks.hpp"
 #include "host/cli/terminal.hpp"
@@ -14,17 +14,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// While it lives, Ctrl-C and SIGTERM are noted instead of ending the process.
+// While it lives, the signals by which a user, a terminal or a scheduler ends a job are noted
+// instead of ending the process.
 class Interruption {
  public:
   struct Noticed {};
 
-  Interruption() : old_interrupt_(catch_signal(SIGINT)), old_terminate_(catch_signal(SIGTERM)) {}
+  Interruption() { std::ranges::transform(kSignals, old_handlers_.begin(), catch_signal); }
   Interruption(const Interruption&) = delete;
   Interruption& operator=(const Interruption&) = delete;
   ~Interruption() {
-    std::signal(SIGINT, old_interrupt_);
-    std::signal(SIGTERM, old_terminate_);
+    for (std::size_t i = 0; i < kSignals.size(); ++i) std::signal(kSignals[i], old_handlers_[i]);
   }
 
   static void poll() {
@@ -38,6 +38,8 @@ class Interruption {
 
  private:
   using Handler = void (*)(int);
+  static constexpr std::array kSignals = {SIGINT,  SIGTERM, SIGHUP, SIGUSR1,
+                                          SIGUSR2, SIGALRM, SIGXCPU};
 
   static Handler catch_signal(int signal) {
     const Handler old = std::signal(signal, [](int caught) { noted_ = caught; });
@@ -46,34 +48,57 @@ class Interruption {
   }
 
   static inline std::atomic<int> noted_{0};
-  Handler old_interrupt_;
-  Handler old_terminate_;
+  std::array<Handler, kSignals.size()> old_handlers_{};
 };
 
-// Hours of training must not end in a name that cannot be written.
-void check_output(const fs::path& path) {
-  std::string extension = path.extension().string();
-  std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char c) { return std::tolower(c); });
-  if (extension != ".safetensors" && extension != ".json" && extension != ".npy") {
-    throw InputError(path.string() + ": a checkpoint's name ends in .safetensors, .json or .npy.");
+// --input-header is about INPUT. It holds for the targets too if that gives each row one.
+template <typename T>
+std::optional<bool> header_of_targets(const TrainCommand& command, const RowSchema& schema,
+                                      ReadOptions options, std::size_t rows) {
+  options.header = command.input.options.header;
+  if (!options.header || !fs::is_regular_file(command.targets)) return std::nullopt;
+  options.notice = {};
+  try {
+    if (read_rows<T>(command.targets, schema, options).rows() == rows) return options.header;
+  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): they are read again without it.
   }
-  const fs::path folder = fs::absolute(path).parent_path();
-  if (fs::is_directory(path) || !fs::is_directory(folder) || access(folder.c_str(), W_OK) != 0) {
-    throw FileError(path.string() +
-                    ": cannot write: it is a folder, or its folder is missing or read-only.");
-  }
+  return std::nullopt;
 }
 
-// One column is a class index for a model with several outputs. A pipe cannot be looked at first.
-bool holds_class_indices(const RowFile& targets, const Model& model) {
-  if (model.output_count() < 2 || !fs::is_regular_file(targets.path)) return false;
-  ReadOptions quiet = targets.options;
-  quiet.notice = {};
+template <typename T>
+Matrix<T> read_targets(const TrainCommand& command, const Model& model, std::size_t rows) {
+  RowSchema schema = output_schema(model.architecture());
+  schema.or_one_column = schema.columns > 1 && command.loss != Loss::mse;
+  ReadOptions options{.separator = command.input.options.separator,
+                      .decimal = command.input.options.decimal,
+                      .threads = threads_of(command.options),
+                      .notice = notify};
+  options.header = header_of_targets<T>(command, schema, options, rows);
+  Matrix<T> targets = read_rows<T>(command.targets, schema, options);
+  if (targets.rows() != rows) {
+    throw InputError(fmt::format("{}: there are {} targets, but {} has {} rows.",
+                                 command.targets.string(), targets.rows(),
+                                 command.input.path.string(), rows));
+  }
+  return targets;
+}
+
+// The output was writable when training began, but its folder may have gone or filled up since.
+void save_or_rescue(const Checkpoint& checkpoint, const fs::path& output) {
   try {
-    return RowReader(targets.path, {}, quiet).columns() == 1;
-  } catch (const InputError&) {
-    return false;  // It is read again, against the outputs' names.
+    save(checkpoint, output);
+  } catch (const Error&) {
+    std::error_code ignored;
+    std::string folder = fs::temp_directory_path(ignored) / "dagmill-XXXXXX";
+    if (mkdtemp(folder.data()) == nullptr) throw;
+    const fs::path rescue = fs::path(folder) / "rescued.safetensors";
+    try {
+      save(checkpoint, rescue);
+      notify("the trained weights are in " + rescue.string() + " instead.");
+    } catch (const Error&) {
+      fs::remove(folder, ignored);
+    }
+    throw;
   }
 }
 
@@ -84,24 +109,12 @@ void train(const TrainCommand& command, const Model& model) {
   const Matrix<T> inputs =
       read_rows<T>(command.input.path, input_schema(model.architecture()), read_options);
 
-  const RowFile target_file{command.targets,
-                            {.separator = read_options.separator,
-                             .decimal = read_options.decimal,
-                             .threads = read_options.threads,
-                             .notice = notify}};
-  const bool by_index = holds_class_indices(target_file, model);
+  const Matrix<T> targets = read_targets<T>(command, model, inputs.rows());
+
+  // One column is a class index for a model with several outputs.
+  const bool by_index = targets.columns() < model.output_count();
   FitOptions fit_options = command.fit;
   fit_options.loss = command.loss.value_or(by_index ? Loss::cross_entropy : Loss::mse);
-  const bool is_any_width =
-      fit_options.loss != Loss::mse && (by_index || !fs::is_regular_file(command.targets));
-  const Matrix<T> targets = read_rows<T>(
-      command.targets, is_any_width ? RowSchema{} : output_schema(model.architecture()),
-      target_file.options);
-  if (targets.rows() != inputs.rows()) {
-    throw InputError(fmt::format("{}: there are {} targets, but {} has {} rows.",
-                                 command.targets.string(), targets.rows(),
-                                 command.input.path.string(), inputs.rows()));
-  }
 
   std::optional<ProgressBar> bar;
   fit_options.progress = [&](const FitProgress& progress) {
@@ -110,6 +123,7 @@ void train(const TrainCommand& command, const Model& model) {
                             progress.loss));
   };
   Trainer trainer(model, fit_options, command.options);
+  rehearse_save(trainer.model().checkpoint(), command.output);
   if (!model.has_checkpoint()) {
     notify("the model has no weights, so training starts from seeded ones.");
   }
@@ -133,16 +147,16 @@ void train(const TrainCommand& command, const Model& model) {
   } catch (const DivergenceError& error) {
     throw DivergenceError(std::string(error.what()) + ". Nothing was written.");
   }
-  if (finished > 0) save(trainer.model().checkpoint(), command.output);
+  if (finished > 0) save_or_rescue(trainer.model().checkpoint(), command.output);
   Interruption::pass_on();
 }
 
 }  // namespace
 
 bool execute(const TrainCommand& command) {
+  std::signal(SIGPIPE, SIG_IGN);  // A log that nobody reads is no reason to stop.
   const ModelFile file =
       protect_sources({command.output}, command.model, {command.input.path, command.targets});
-  check_output(command.output);
   Model model = load_one(file);
   if (command.keep_zeros) model = with_keep_zeros(model, *command.keep_zeros);
   if (command.options.precision.value_or(model.architecture().description().precision) ==

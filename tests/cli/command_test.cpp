@@ -68,6 +68,35 @@ TEST_F(Command, StacksGiveEachMembersRowsInTurn) {
   }
 }
 
+TEST_F(Command, MembersTakeTheirInputsByName) {
+  const auto member = [](const std::string& inputs) {
+    return R"({"dagmill": 1, "outputs": ["y"], "nodes": [{"id": "y", "args": [["a", 100], "b"]}], "inputs": )" +
+           inputs + "}\n";
+  };
+  put("p.jsonl", member(R"(["a", "b"])") + member(R"(["b", "a"])"));
+  put("rows.csv", "b,a\n1,2\n");
+  EXPECT_EQ(output_of("dagmill run p.jsonl rows.csv"), "201\n201\n");
+  EXPECT_THAT(output_of("dagmill verify p.jsonl rows.csv"), ContainsRegex("cpu +2 +0 +0 .* ok"));
+
+  put("p.jsonl", R"({"dagmill": 1, "inputs": ["a", "b"], "outputs": ["a", "b"]})"
+                 "\n"
+                 R"({"dagmill": 1, "inputs": ["a", "b"], "outputs": ["b", "a"]})");
+  const Outcome outcome = shell("dagmill run p.jsonl rows.csv");
+  EXPECT_EQ(outcome.out, "2,1\n1,2\n");
+  EXPECT_THAT(outcome.err, HasSubstr("member 1 lists the same output nodes"));
+}
+
+TEST_F(Command, ASizeThatAModelOnlyClaimsTakesNoMemory) {
+  put("inputs.json", R"({"dagmill": 1, "inputs": 1000000000, "outputs": ["x[0]"]})");
+  put("theta.json", R"({"dagmill": 1, "inputs": 2, "outputs": ["x[0]"],
+    "parameters": [{"name": "w", "shape": [1000000000]}]})");
+  expect_failure("dagmill run inputs.json rows.csv", 1,
+                 "inputs.json: the file claims 1000000000 inputs");
+  expect_failure("dagmill inspect theta.json", 1, "claims 1000000000 parameters");
+  output_of("dagmill convert inputs.json -o inputs.dagmill");
+  EXPECT_EQ(load(path("inputs.dagmill"), {.to_compile = false}).input_count(), 1'000'000'000U);
+}
+
 TEST_F(Command, BadUsageExitsWithTwo) {
   expect_failure("dagmill", 2, "Usage");
   expect_failure("dagmill evaluate", 2, "evaluate");
@@ -130,6 +159,18 @@ TEST_F(Command, AFullOrClosedStandardOutputEndsTheRun) {
   expect_failure("$RUN rows.csv >/dev/full", 1, "No space left");
   expect_failure("dagmill inspect net.json >/dev/full", 1, "No space left");
   EXPECT_EQ(output_of("yes 3,4 | $RUN - | head -n 1"), "2\n");
+}
+
+TEST_F(Command, AClosedStreamCorruptsNoFile) {
+  put("gaps.csv", "c,d\n1,2\n");
+  output_of("$RUN gaps.csv -o a.csv 2>&- >&-");
+  output_of("(yes 3,4 | head -n 400000; echo ,) | $RUN - -o b.csv 2>&- >&-");
+  output_of("echo a,b | $RUN - -o c.csv 2>&- >&-");
+  output_of("echo a,b >empty.csv && $RUN empty.csv -o d.csv 2>&- <&-");
+  EXPECT_EQ(output_of("cat a.csv c.csv d.csv; uniq b.csv"), "0\n2\n");
+  expect_failure("$RUN rows.csv >&-", 1, "standard output");
+  expect_failure("$RUN rows.csv -o /dev/stdout >&-", 1, "/dev/stdout");
+  EXPECT_EQ(content_of(path("rows.csv")), "1,2\n3,4\n");
 }
 
 TEST_F(Command, VerifyAndBenchFailOnADisagreement) {
