@@ -13,6 +13,7 @@ set(package "${PROJECT_BINARY_DIR}/python/dagmill")
 
 nanobind_add_module(dagmill_core NB_DOMAIN dagmill NB_SUPPRESS_WARNINGS
   binding/builder.cpp
+  binding/columns.cpp
   binding/evaluator.cpp
   binding/genomes.cpp
   binding/layers.cpp

@@ -1,6 +1,9 @@
 """Arrays on the host, of every library, type and layout."""
 
+import contextlib
+import ctypes
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -216,6 +219,20 @@ class TestTorch:
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
             product.backward()
 
+    @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+    def test_is_traced_only_as_a_module(self, torch, model, rows):
+        from torch.fx.experimental.proxy_tensor import make_fx
+
+        from dagmill.torch import Module
+
+        x = torch.from_numpy(rows)
+        for call in [lambda x: model(x), lambda x: dagmill.Population([model])(x)]:
+            with pytest.raises(dagmill.InputError, match=r"dagmill\.torch\.Module"):
+                torch.jit.trace(call, x)
+            with pytest.raises(dagmill.InputError, match="make_fx"):
+                make_fx(call)(x)
+        assert_array_equal(torch.jit.trace(Module(model), x)(-x).detach(), model(-rows))
+
     def test_refuses_other_devices_and_complex_numbers(self, torch, model):
         with pytest.raises(dagmill.InputError, match="on meta"):
             model(torch.zeros(7, 5, device="meta"))
@@ -256,6 +273,33 @@ class TestJax:
             model(rows, out=jax.numpy.zeros((7, 3)))
 
 
+def test_managed_memory_of_older_cupy_keeps_its_device(monkeypatch):
+    """A mock of CuPy, whose array on GPU 1 says through DLPack that it is managed, on GPU 0."""
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+
+    class Managed:
+        device = SimpleNamespace(id=1)
+
+        def __init__(self, shape, dtype):
+            self.shape, self.ndim, self.dtype = shape, len(shape), np.dtype(dtype)
+
+        def __dlpack__(self, stream):
+            capsule = np.zeros(self.shape, self.dtype).__dlpack__()
+            device = pointer_of(capsule, b"dltensor") + ctypes.sizeof(ctypes.c_void_p)
+            (ctypes.c_int32 * 2).from_address(device)[:] = 13, 0  # kDLCUDAManaged
+            return capsule
+
+    cuda = SimpleNamespace(
+        Device=contextlib.nullcontext, get_current_stream=lambda: SimpleNamespace(ptr=0)
+    )
+    cupy = SimpleNamespace(ndarray=Managed, cuda=cuda, empty=Managed, asarray=lambda x, dtype: x)
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    with pytest.raises(dagmill.InputError, match="cuda:1"):
+        dagmill.pruned_mlp([5, 3]).to("cpu")(Managed((7, 5), "float32"))
+
+
 class TestNames:
     @pytest.fixture
     def two_by_two(self):
@@ -290,14 +334,3 @@ class TestNames:
         assert_array_equal(pool(images), images.mean(axis=(2, 3)))
         with pytest.raises(dagmill.InputError, match=r"\[rows, 12\] or \[rows, 3, 2, 2\]"):
             pool(images.transpose(0, 2, 3, 1))
-
-    def test_data_frames_are_matched_by_name(self):
-        pandas = pytest.importorskip("pandas")
-        builder = dagmill.Builder()
-        width, height = builder.add_input("width"), builder.add_input("height")
-        builder.add_output(builder.add_node([width, (height, -1)]))
-        difference = dagmill.Model(builder.build())
-        frame = pandas.DataFrame({"Height": [1, 2], "note": ["a", "b"], "width": [10, 20]})
-        assert difference(frame).tolist() == [[9], [18]]
-        with pytest.raises(dagmill.InputError, match=r"no column for the inputs \['height'\]"):
-            difference(frame[["note", "width"]])

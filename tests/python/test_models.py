@@ -216,6 +216,19 @@ def test_from_edges():
         dagmill.from_edges([0.5], [1], [1], inputs=1, outputs=[1])
 
 
+@pytest.mark.filterwarnings("error")
+def test_from_edges_takes_ids_with_any_gaps():
+    far = 10**15
+    model = dagmill.from_edges([0, 1, far], [far, far, 7], [1, -1, 2], inputs=2, outputs=[7])
+    assert model([5, 2]) == [6] and model.architecture.node_count == 2
+
+
+def test_from_edges_warns_of_ids_that_count_from_one():
+    with pytest.warns(UserWarning, match=r"sources\[1\] is vertex 2.* count from 0") as caught:
+        dagmill.from_edges([1, 2], [3, 3], [1, 1], inputs=2, outputs=[3])
+    assert caught[0].filename == __file__
+
+
 @pytest.mark.parametrize("form", ["csr", "csc", "coo", "lil", "dense"])
 def test_from_layers(rows, random, form):
     sparse = pytest.importorskip("scipy.sparse")

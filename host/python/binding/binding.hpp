@@ -3,15 +3,18 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
 #include <span>
+#include <utility>
 
 #include "dagmill/architecture.hpp"
 #include "dagmill/errors.hpp"
+#include "dagmill/printable.hpp"
 
 namespace dagmill::python {
 
@@ -62,8 +65,17 @@ inline Precision parse_precision(std::string_view name) {
   return known(find_precision(name), name, "a precision; use float32 or float64");
 }
 
+/// The result of `work(notice)`, and what it told `notice`. Python gives those as warnings.
+template <typename Work>
+auto with_notices(Work work) {
+  std::vector<std::string> notices;
+  auto result = work([&](std::string_view text) { notices.push_back(printable(text)); });
+  return std::pair(std::move(result), std::move(notices));
+}
+
 void bind_view(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_columns(nb::module_& module);
 void bind_builder(nb::module_& module);
 void bind_layers(nb::module_& module);
 void bind_genomes(nb::module_& module);

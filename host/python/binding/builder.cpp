@@ -117,26 +117,29 @@ A node can only read what exists, so there is no cycle. An argument of a node is
 using Integers = Vector<std::int64_t>;
 
 // `functions` holds pairs of an activation and a reduction.
-Model model_from_edges(std::size_t input_count, std::size_t node_count, const Integers& sources,
-                       const Integers& targets, const Vector<double>& weights,
-                       const Integers& outputs, const Vector<double>& biases,
-                       const std::vector<std::pair<std::string, std::string>>& functions,
-                       const Integers& function_indices, std::string_view precision) {
+auto model_from_edges(std::size_t input_count, std::size_t node_count, const Integers& sources,
+                      const Integers& targets, const Vector<double>& weights,
+                      const Integers& outputs, const Vector<double>& biases,
+                      const std::vector<std::pair<std::string, std::string>>& functions,
+                      const Integers& function_indices, std::string_view precision) {
   std::vector<Function> parsed;
   parsed.reserve(functions.size());
   for (const auto& [activation, reduce] : functions) {
     parsed.push_back(make_function(activation, reduce));
   }
-  return from_edges({.input_count = input_count,
-                     .node_count = node_count,
-                     .sources = as_span(sources),
-                     .targets = as_span(targets),
-                     .weights = as_span(weights),
-                     .outputs = as_span(outputs),
-                     .biases = as_span(biases),
-                     .functions = parsed,
-                     .function_indices = as_span(function_indices),
-                     .precision = parse_precision(precision)});
+  return with_notices([&](const auto& notice) {
+    return from_edges({.input_count = input_count,
+                       .node_count = node_count,
+                       .sources = as_span(sources),
+                       .targets = as_span(targets),
+                       .weights = as_span(weights),
+                       .outputs = as_span(outputs),
+                       .biases = as_span(biases),
+                       .functions = parsed,
+                       .function_indices = as_span(function_indices),
+                       .precision = parse_precision(precision),
+                       .notice = notice});
+  });
 }
 
 void bind_edge_arrays(nb::module_& module) {

@@ -111,14 +111,12 @@ void bind_checkpoint(nb::module_& module) {
   module.def("load_checkpoint", load_checkpoint, "path"_a, WithoutGil());
 }
 
-// Returns the file's models, and what was assumed for want of an option.
-std::pair<std::vector<Model>, std::vector<std::string>> load_models(const Path& path,
-                                                                    LoadOptions options) {
-  std::vector<std::string> notices;
-  options.notice = [&](std::string_view text) { notices.emplace_back(text); };
-  std::vector<Model> models =
-      is_population_file(path) ? load_population(path, options) : std::vector{load(path, options)};
-  return {std::move(models), std::move(notices)};
+auto load_models(const Path& path, LoadOptions options) {
+  return with_notices([&](const auto& notice) {
+    options.notice = notice;
+    return is_population_file(path) ? load_population(path, options)
+                                    : std::vector{load(path, options)};
+  });
 }
 
 void bind_loading(nb::module_& module) {

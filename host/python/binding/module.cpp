@@ -48,6 +48,7 @@ void bind(nb::module_& module) {
 
   bind_view(module);
   bind_model(module);
+  bind_columns(module);
   bind_builder(module);
   bind_layers(module);
   bind_genomes(module);

@@ -52,6 +52,27 @@ double run_epoch(Trainer& trainer, const View& inputs, const View& targets, std:
   });
 }
 
+// `fetch` takes the rows' numbers, and returns views of their inputs and targets.
+template <typename T>
+double run_epoch_as(Trainer& trainer, std::size_t count, const nb::callable& fetch) {
+  std::optional<std::pair<View, View>> held;
+  const auto fetch_rows = [&](std::span<const std::size_t> numbers) {
+    const nb::gil_scoped_acquire gil;
+    held.reset();
+    held = nb::cast<std::pair<View, View>>(fetch(std::vector(numbers.begin(), numbers.end())));
+    return
+        typename RowSupply<T>::Rows{held->first.matrix<const T>(), held->second.matrix<const T>()};
+  };
+  const ReleasedGil released;
+  return trainer.run_epoch(RowSupply<T>{count, fetch_rows}, make_call());
+}
+
+double run_fetched_epoch(Trainer& trainer, std::size_t count, std::string_view precision,
+                         const nb::callable& fetch) {
+  const bool is_double = parse_precision(precision) == Precision::float64;
+  return (is_double ? run_epoch_as<double> : run_epoch_as<float>)(trainer, count, fetch);
+}
+
 }  // namespace
 
 void bind_training(nb::module_& module) {
@@ -69,6 +90,7 @@ void bind_training(nb::module_& module) {
            "learning_rate"_a, "momentum"_a, "beta2"_a, "epsilon"_a, "batch_size"_a, "shuffle"_a,
            "seed"_a, "freeze"_a, WithoutGil())
       .def("run_epoch", run_epoch, "inputs"_a, "targets"_a, "stream"_a, WithoutGil())
+      .def("run_fetched_epoch", run_fetched_epoch, "count"_a, "precision"_a, "fetch"_a)
       .def_prop_ro("model", &Trainer::model);
 }
 

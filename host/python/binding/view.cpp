@@ -9,14 +9,14 @@
 namespace dagmill::python {
 namespace {
 
-Memory memory_of(const nb::ndarray<nb::ro>& array) {
+Memory memory_of(const nb::ndarray<nb::ro>& array, std::optional<int> ordinal) {
   switch (array.device_type()) {
     case nb::device::cpu::value:
     case nb::device::cuda_host::value:
       return Memory::host();
     case nb::device::cuda::value:
     case nb::device::cuda_managed::value:
-      return Memory::cuda(array.device_id());
+      return Memory::cuda(ordinal.value_or(array.device_id()));
     default:
       throw InputError("an array is on a device that is neither the host nor a CUDA GPU");
   }
@@ -28,7 +28,8 @@ void wait(const View& view, std::uintptr_t stream) {
 
 }  // namespace
 
-View::View(nb::ndarray<nb::ro> array) : array_(std::move(array)), memory_(memory_of(array_)) {
+View::View(nb::ndarray<nb::ro> array, std::optional<int> ordinal)
+    : array_(std::move(array)), memory_(memory_of(array_, ordinal)) {
   if (array_.dtype() != nb::dtype<float>() && array_.dtype() != nb::dtype<double>()) {
     throw InputError("an array is neither float32 nor float64");
   }
@@ -78,8 +79,9 @@ std::uintptr_t View::end() const {
 
 void bind_view(nb::module_& module) {
   nb::class_<View>(module, "View", "A matrix, or a stack of them, borrowed through DLPack.")
-      .def(nb::init<nb::ndarray<nb::ro>>(), "array"_a.noconvert(),
-           nb::sig("def __init__(self, array: object) -> None"))
+      .def(nb::init<nb::ndarray<nb::ro>, std::optional<int>>(), "array"_a.noconvert(),
+           "ordinal"_a = nb::none(),
+           nb::sig("def __init__(self, array: object, ordinal: int | None = None) -> None"))
       .def_prop_ro("has_row_layout", &View::has_row_layout)
       .def_prop_ro("has_output_layout", &View::has_output_layout)
       .def("overlaps", &View::overlaps, "other"_a)

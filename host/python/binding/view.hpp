@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 
 #include "dagmill/matrix.hpp"
@@ -13,8 +14,9 @@ namespace dagmill::python {
 /// [members, rows, columns]. It keeps the array's memory alive.
 class View {
  public:
-  /// Throws InputError for another type, rank or kind of device.
-  explicit View(nb::ndarray<nb::ro> array);
+  /// Throws InputError for another type, rank or kind of device. For an array on a GPU, `ordinal`
+  /// overrides the one that DLPack reports.
+  explicit View(nb::ndarray<nb::ro> array, std::optional<int> ordinal = {});
 
   [[nodiscard]] Memory memory() const { return memory_; }
   /// Whether the engine can take it as it lies: aligned, with contiguous rows that do not overlap,

@@ -3,40 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from . import _core
+from ._columns import is_one_column
 from ._errors import InputError
+from ._lazy_rows import PIECE_VALUES, LazyRows, pieces, take
 from ._libraries import Array, Shape, library_of, to_numpy
+from ._signature import Signature
 
-
-class Signature:
-    """What a row of inputs and a row of outputs consist of."""
-
-    def __init__(self, architecture: _core.Architecture) -> None:
-        self.input_count = architecture.input_count
-        self.output_count = architecture.output_count
-        self.input_tensors = architecture.input_tensors
-        self.output_tensors = architecture.output_tensors
-        self.input_names = architecture.input_names
-
-    def split_outputs(self, outputs: Array) -> dict[str, Array]:
-        """Views of `outputs`, one for each output tensor; `y` where the model names none."""
-        if tuple(outputs.shape[-1:]) != (self.output_count,):
-            raise InputError(
-                f"the outputs have shape {list(outputs.shape)}, "
-                f"but a row has {self.output_count} values"
-            )
-        parts, start = {}, 0
-        for name, shape in (self.output_tensors or {"y": (self.output_count,)}).items():
-            end = start + math.prod(shape)
-            parts[name] = outputs[..., start:end].reshape((*outputs.shape[:-1], *shape))
-            start = end
-        return parts
+_Write: TypeAlias = Callable[[_core.View, _core.View], None]
 
 
 class Batch:
@@ -62,6 +42,7 @@ class Batch:
         self._out = out
         leader = out if out is not None else next(iter(x.values()), None) if self._is_named else x
         self.library = library_of(leader)
+        self.library.check_not_traced()
         self.dtype = self.library.row_type(precision)
 
         self.checkpoints: _core.View | None = None
@@ -77,11 +58,12 @@ class Batch:
         self.members = members
         self.active = _mask(active, members)
 
-        rows = self._join(x) if self._is_named else self._flatten(self._order_columns(x))
+        rows = self._join_inputs(x) if self._is_named else self._flatten(x)
         self.input_shape: Shape = tuple(rows.shape)
         """The inputs with each row flattened, and their other axes as they came."""
-        self._rows = self._as_stack(rows)
-        self.inputs = self.view(self._rows)
+        self.rows = self._as_stack(rows)
+        """The inputs as a matrix, a stack or LazyRows."""
+        self._inputs = None if isinstance(self.rows, LazyRows) else self.view(self.rows)
 
     def adopt(self, array: Array) -> Array:
         """Any array, in the batch's library, device and type."""
@@ -92,24 +74,63 @@ class Batch:
         view = self.library.view(array)
         return view if view.has_row_layout else self.library.view(self.library.copy(array))
 
-    def targets(self, targets: Array) -> _core.View:
-        """Rows to compare the outputs with. A vector is a column, or the row of a single input."""
-        array = self.adopt(targets)
+    def targets(self, values: Array) -> Array:
+        """Targets or gradients as rows, whether flat or in the shapes and names of the outputs.
+
+        A vector is a column, or the row of a single input.
+        """
+        signature, leading = self._signature, self.input_shape[:-1]
+        shapes = signature.output_tensors.values()
+        if isinstance(values, Mapping):
+            pairs = zip(signature.output_keys.pick(values), shapes, strict=True)
+            array = self._join([_flatten_tensor(self._adopt_rows(v), s, leading) for v, s in pairs])
+        else:
+            is_column = leading and is_one_column(values)  # Class indices go by any name.
+            array = self._adopt_rows(
+                values if is_column else signature.output_columns.arrange(values)
+            )
+            if len(shapes) == 1 and array.ndim != len(leading) + 1:
+                [shape] = shapes
+                array = _flatten_tensor(array, shape, leading)
+
         if array.ndim < 2:
-            array = array.reshape((1, -1) if len(self.input_shape) == 1 else (-1, 1))
-        elif self.members is None and tuple(array.shape[:-1]) == self.input_shape[:-1]:
+            array = array.reshape((-1, 1) if leading else (1, -1))
+        elif self.members is None and tuple(array.shape[:-1]) == leading:
             array = _as_matrix(array)
         if array.ndim > (2 if self.members is None else 3):
             raise InputError(f"the targets have shape {list(array.shape)}, which has too many axes")
-        return self.view(array)
+        if array.shape[-2] != self.rows.shape[-2]:
+            raise InputError(
+                f"the targets have {array.shape[-2]} rows, "
+                f"but the inputs have {self.rows.shape[-2]}"
+            )
+        return array
+
+    def in_pieces(self, targets: Array) -> Iterator[tuple[slice, _core.View, _core.View]]:
+        """Ranges of rows, with views of their inputs and `targets`. Dense rows are one range."""
+        if self._inputs is not None and not isinstance(targets, LazyRows):
+            yield slice(0, self.rows.shape[-2]), self._inputs, self.view(targets)
+            return
+        for span in pieces([self.rows, targets]):
+            yield span, self.view(take(self.rows, span)), self.view(take(targets, span))
+
+    def mean(
+        self, losses_of: Callable[[_core.View, _core.View], list[float]], targets: Array
+    ) -> list[float]:
+        """Each member's loss, given a function of views of inputs and targets."""
+        losses, sizes = [], []
+        for span, inputs, wanted in self.in_pieces(self.targets(targets)):
+            losses.append(losses_of(inputs, wanted))
+            sizes.append(span.stop - span.start)
+        return losses[0] if len(losses) == 1 else list(map(float, np.average(losses, 0, sizes)))
 
     def losses(self, values: list[float]) -> Array:
         return self.library.adopt(np.array(values), self.library.row_type("float64"))
 
-    def evaluate(self, write: Callable[[_core.View], None]) -> Array:
-        """Calls `write` with a view of the outputs, and returns them as the caller expects."""
+    def evaluate(self, write: _Write) -> Array:
+        """Calls `write` with views of inputs and outputs, and returns the caller's result."""
         library, count = self.library, self._signature.output_count
-        stack_shape: Shape = (self._rows.shape[-2], count)
+        stack_shape: Shape = (self.rows.shape[-2], count)
         shape = (*self.input_shape[:-1], count)
         if self.members is not None:
             stack_shape = (self.members, *stack_shape)
@@ -119,21 +140,22 @@ class Batch:
             result = library.allocate(
                 stack_shape, self.dtype, None if self.active is None else math.nan
             )
-            self._write(write, library.view(result))
+            self._write(write, result, library.view(result))
             result = result if shape == stack_shape else result.reshape(shape)
         else:
             result = self._evaluate_into(write, shape, stack_shape)
         return self._signature.split_outputs(result) if self._is_named else result
 
-    def _write(self, write: Callable[[_core.View], None], outputs: _core.View) -> None:
+    def _write(self, write: _Write, outputs: Array, view: _core.View) -> None:
         try:
-            write(outputs)
+            if self._inputs is not None:
+                return write(self._inputs, view)
+            for span in pieces([self.rows]):
+                write(self.view(self.rows.take(span)), self.library.view(take(outputs, span)))
         finally:
-            self.library.finish(outputs)
+            self.library.finish(view)
 
-    def _evaluate_into(
-        self, write: Callable[[_core.View], None], shape: Shape, stack_shape: Shape
-    ) -> Array:
+    def _evaluate_into(self, write: _Write, shape: Shape, stack_shape: Shape) -> Array:
         library, out = self.library, self._out
         assert out is not None
         library.prepare_to_write(out)
@@ -145,34 +167,39 @@ class Batch:
             )
         if shape == stack_shape and library.can_view(out):
             view = library.view(out)
-            read = (self.inputs, self.checkpoints or self.inputs)
+            read = filter(None, (self._inputs, self.checkpoints))
             if view.has_output_layout and not any(map(view.overlaps, read)):
-                self._write(write, view)
+                self._write(write, out, view)
                 return out
         # A copy, so that the rows of members that are skipped stay as they are.
         staged = library.copy(out).reshape(stack_shape)
-        self._write(write, library.view(staged))
+        self._write(write, staged, library.view(staged))
         library.assign(out, staged.reshape(shape))
         return out
 
-    def _order_columns(self, x: Array) -> Array:
-        """A data frame's columns by name, if the model names its inputs and the frame uses any."""
-        if not self._signature.input_names or not hasattr(x, "columns"):
-            return x
-        columns = {str(label).casefold(): label for label in x.columns}
-        columns |= {str(label): label for label in x.columns}
-        labels = {
-            name: columns.get(name, columns.get(name.casefold()))
-            for name in self._signature.input_names
-        }
-        missing = [name for name, label in labels.items() if label is None]
-        if missing and len(missing) < len(labels):
-            raise InputError(f"the data frame has no column for the inputs {missing}")
-        return x if missing else x[list(labels.values())]
+    def _adopt_rows(self, array: Array) -> Array:
+        """As `adopt`, but a large sparse matrix becomes LazyRows."""
+        shape: Shape = getattr(array, "shape", ())
+        # Dask's lazy sizes are no integers.
+        is_large = len(shape) == 2 and isinstance(shape[0], int) and math.prod(shape) > PIECE_VALUES
+        taker = library_of(array).row_taker(array) if is_large else None
+        if taker is None:
+            return self.adopt(array)
+        return LazyRows(tuple(shape), lambda rows: self.adopt(taker(rows)))
+
+    def _join(self, parts: list[Array]) -> Array:
+        """Side by side."""
+        if len(parts) == 1:
+            return parts[0]
+        if not any(isinstance(part, LazyRows) for part in parts):
+            return self.library.join(parts)
+        shape = parts[0].shape[0], sum(part.shape[-1] for part in parts)
+        return LazyRows(shape, lambda rows: self.library.join([take(p, rows) for p in parts]))
 
     def _flatten(self, x: Array) -> Array:
         """Makes the last axis a row, where `x` has the shape of the model's one input tensor."""
-        array, count = self.adopt(x), self._signature.input_count
+        array = self._adopt_rows(self._signature.input_columns.arrange(x))
+        count = self._signature.input_count
         shape = tuple(array.shape)
         is_flat = shape[-1:] == (count,)
         if is_flat and (len(shape) <= 2 or (len(shape) == 3 and shape[0] == self.members)):
@@ -187,16 +214,15 @@ class Batch:
         needed = " or ".join(f"[rows, {', '.join(map(str, form))}]" for form in forms)
         raise InputError(f"the inputs have shape {list(shape)}, but the model needs {needed}")
 
-    def _join(self, x: Mapping[str, Array]) -> Array:
+    def _join_inputs(self, x: Mapping[str, Array]) -> Array:
         """Flattens and joins inputs that are given by name."""
-        shapes = self._signature.input_tensors or dict.fromkeys(self._signature.input_names, ())
+        shapes = self._signature.named_inputs
         if not shapes:
             raise InputError("the model does not name its inputs; pass them as one array")
-        if set(x) != set(shapes):
-            raise InputError(f"the inputs are named {list(x)}, but the model's are {list(shapes)}")
         parts: list[Array] = []
-        for name, shape in shapes.items():
-            array = self.adopt(x[name])
+        values = self._signature.input_keys.pick(x)
+        for (name, shape), value in zip(shapes.items(), values, strict=True):
+            array = self._adopt_rows(value)
             leading = _leading_axes(tuple(array.shape), shape)
             if leading is None or (parts and leading != tuple(parts[0].shape[:-1])):
                 rows = list(parts[0].shape[:-1]) if parts else ["rows"]
@@ -205,7 +231,7 @@ class Batch:
                     f"the input '{name}' has shape {list(array.shape)}, but must be [{needed}]"
                 )
             parts.append(array.reshape((*leading, math.prod(shape))))
-        return parts[0] if len(parts) == 1 else self.library.join(parts)
+        return self._join(parts)
 
     def _as_stack(self, rows: Array) -> Array:
         if self.members is None or rows.ndim < 3:
@@ -217,6 +243,13 @@ class Batch:
                 f"but must be [rows, {count}] or [{self.members}, rows, {count}]"
             )
         return rows
+
+
+def _flatten_tensor(array: Array, row: Shape, leading: Shape) -> Array:
+    """Makes the last axis a row, if `array` is such a tensor for each of `leading`."""
+    size = math.prod(row)
+    fits = tuple(array.shape) == (*leading, *row) or (size == 1 and tuple(array.shape) == leading)
+    return array.reshape((*leading, size)) if fits else array
 
 
 def _as_matrix(array: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _core
-from ._errors import InputError
+from ._errors import InputError, warn
 from ._libraries import Array, Precision, to_numpy, to_vector
 from ._model import Model
 from ._options import Device, Options, Tuning
@@ -34,7 +35,9 @@ def from_edges(
     """A graph whose edge i leads from vertex ``sources[i]`` to vertex ``targets[i]``.
 
     Vertices count from 0: first the inputs, then the nodes in any order. The parameters are
-    ``weight`` and ``bias``, in the order of the arrays. A cycle is an error that names it.
+    ``weight`` and ``bias``, in the order of the arrays. A cycle is an error that names it. Gaps
+    in the numbers cost nothing. A vertex that is read, but is neither an input nor fed by an edge,
+    is a constant, with a warning.
 
     Args:
         inputs: The number of inputs.
@@ -64,7 +67,7 @@ def from_edges(
             strict=True,
         )
         indices = [functions.setdefault((str(a), str(r)), len(functions)) for a, r in pairs]
-    source = _core.from_edges(
+    source, notices = _core.from_edges(
         inputs,
         nodes,
         sources,
@@ -76,6 +79,7 @@ def from_edges(
         np.array(indices, np.int64),
         options.precision or "float32",
     )
+    warn(*notices)
     return Model._wrap(source, options)
 
 
@@ -106,20 +110,20 @@ def from_layers(
     stack = _core.SparseLayers(matrices[0].shape[0])
     layer_biases = _for_each(biases, len(matrices), "biases", "layers")
     activations = _for_each(activation, len(matrices), "activation", "layers")
-    for index, matrix in enumerate(matrices):
+    layers = zip(matrices, layer_biases, activations, strict=True)
+    for index, (matrix, bias, function) in enumerate(layers):
         if matrix.shape[0] != stack.width:
             raise InputError(
                 f"layer {index + 1} has shape {list(matrix.shape)}, "
                 f"but must be [{stack.width}, outputs]: a layer computes x @ W"
             )
         offsets, rows, values = _columns(matrix)
-        bias = layer_biases[index]
         stack.add(
             offsets.astype(np.int64),
             rows.astype(np.int64),
             to_vector(values),
             to_vector([] if bias is None else bias),
-            activations[index],
+            function,
         )
     return Model._wrap(stack.build(options.precision or "float32"), options)
 
@@ -140,9 +144,9 @@ def _vertices(array: Array, name: str) -> npt.NDArray[np.int64]:
     return np.ascontiguousarray(vertices, np.int64)
 
 
-def _for_each(value: Any, count: int, name: str, things: str) -> Sequence[Any]:
+def _for_each(value: Any, count: int, name: str, things: str) -> Iterable[Any]:
     if value is None or np.isscalar(value):
-        return [value] * count
+        return itertools.repeat(value, count)
     if len(value) != count:
         raise InputError(f"{name} has {len(value)} entries, but there are {count} {things}")
     return list(value)

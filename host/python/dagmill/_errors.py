@@ -1,4 +1,7 @@
-"""The errors that dagmill raises."""
+"""The errors that dagmill raises, and its warnings."""
+
+import inspect
+import warnings
 
 
 class Error(Exception):
@@ -19,3 +22,12 @@ class DeviceError(Error, RuntimeError):
 
 class DivergenceError(Error, ArithmeticError):
     """Training has made the loss or a parameter infinite or NaN."""
+
+
+def warn(*notices: str) -> None:
+    """Gives each as a warning about the line of the user's that called dagmill."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    for notice in notices:
+        warnings.warn(notice, stacklevel=level)

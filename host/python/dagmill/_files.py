@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import pathlib
-import warnings
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from . import _checkpoint, _core
 from ._checkpoint import Checkpoint, CheckpointLike, Path
+from ._errors import warn
 from ._libraries import Precision
 from ._model import Model
 from ._options import Device, Options, Tuning
@@ -58,8 +58,7 @@ def load(
         reading.checkpoint, checkpoint = pathlib.Path(checkpoint), None
 
     sources, notices = _core.load(os.fspath(path), reading)
-    for notice in notices:
-        warnings.warn(notice, stacklevel=2)
+    warn(*notices)
     if checkpoint is not None:
         values = _checkpoint.to_core(checkpoint)
         sources = [_core.Model(source.architecture, values) for source in sources]

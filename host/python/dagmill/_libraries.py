@@ -7,7 +7,9 @@ order of that stream, so a copy may be dropped as soon as the work that reads it
 
 from __future__ import annotations
 
+import contextvars
 import sys
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -21,6 +23,11 @@ Array: TypeAlias = Any
 
 Precision: TypeAlias = Literal["float32", "float64"]
 Shape: TypeAlias = tuple[int, ...]
+Selection: TypeAlias = slice | Sequence[int]
+"""Of rows."""
+
+is_in_torch_function = contextvars.ContextVar("is_in_torch_function", default=False)
+"""Whether the call is inside an autograd function, which torch.jit.trace records as a whole."""
 
 
 class Library:
@@ -32,6 +39,16 @@ class Library:
     def row_type(self, precision: str) -> str:
         """The type of the arrays of a call that computes in `precision`."""
         return precision
+
+    def check_not_traced(self) -> None:
+        """Raises InputError if the library is recording its operations, to replay them later."""
+
+    def row_taker(self, array: Array) -> Callable[[Selection], Array] | None:
+        """If one of this library's matrices is sparse, what gives some of its rows."""
+        if not hasattr(array, "tocsr"):
+            return None
+        by_rows = array.tocsr()
+        return lambda rows: by_rows[rows]
 
     def to_numpy(self, array: Array) -> npt.NDArray[Any]:
         """One of this library's arrays, on the host."""
@@ -73,9 +90,8 @@ class Library:
     def allocate(self, shape: Shape, dtype: str, fill: float | None = None) -> Array:
         return np.empty(shape, dtype) if fill is None else np.full(shape, fill, dtype)
 
-    def join(self, parts: list[Array]) -> Array:
-        """Concatenates along the last axis."""
-        return np.concatenate(parts, axis=-1)
+    def join(self, parts: list[Array], axis: int = -1) -> Array:
+        return np.concatenate(parts, axis=axis)
 
     def can_view(self, array: Array) -> bool:
         """DLPack counts strides in elements, which cannot describe a field of packed records."""
@@ -101,6 +117,30 @@ class _Torch(Library):
         if tensor.is_cuda:
             self.stream = torch.cuda.current_stream(tensor.device).cuda_stream
 
+    def check_not_traced(self) -> None:
+        # A trace would hold the allocation of the result, but not the kernels that fill it.
+        if self._torch.jit.is_tracing():
+            if not is_in_torch_function.get() or self._torch.onnx.is_in_onnx_export():
+                raise InputError(
+                    "a trace cannot see into a dagmill call. For torch.jit.trace, wrap the model "
+                    "in dagmill.torch.Module"
+                )
+        elif self._torch._C._len_torch_dispatch_stack() > 0:  # Far quicker than the next question.
+            fx = sys.modules.get("torch.fx.experimental.proxy_tensor")
+            if fx is not None and fx.get_proxy_mode() is not None:
+                raise InputError("make_fx and torch.export cannot trace a dagmill call")
+
+    def adopt(self, array: Array, dtype: str) -> Array:
+        is_own = isinstance(array, self._torch.Tensor)
+        return self._cast(array, dtype) if is_own else super().adopt(array, dtype)
+
+    def row_taker(self, array: Array) -> Callable[[Selection], Array] | None:
+        if array.layout == self._torch.strided:
+            return None
+        entries = array.detach().to_sparse_coo().coalesce()
+        numbers = self._torch.arange(len(array), device=self._device)
+        return lambda rows: entries.index_select(0, numbers[rows])
+
     def to_numpy(self, array: Array) -> npt.NDArray[Any]:
         if array.dtype == self._torch.bfloat16:
             array = array.float()
@@ -124,8 +164,8 @@ class _Torch(Library):
         result = self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=self._device)
         return result if fill is None else result.fill_(fill)
 
-    def join(self, parts: list[Array]) -> Array:
-        return self._torch.cat(parts, dim=-1)
+    def join(self, parts: list[Array], axis: int = -1) -> Array:
+        return self._torch.cat(parts, dim=axis)
 
     def view(self, array: Array) -> _core.View:
         if self._device.type not in ("cpu", "cuda"):
@@ -175,13 +215,15 @@ class _CuPy(Library):
             cupy = self._cupy
             return cupy.empty(shape, dtype) if fill is None else cupy.full(shape, fill, dtype)
 
-    def join(self, parts: list[Array]) -> Array:
+    def join(self, parts: list[Array], axis: int = -1) -> Array:
         with self._device():
-            return self._cupy.concatenate(parts, axis=-1)
+            return self._cupy.concatenate(parts, axis=axis)
 
     def view(self, array: Array) -> _core.View:
         with self._device():
-            return _core.View(array.__dlpack__(stream=-1))  # -1: the same stream, so no waiting.
+            # Stream -1 is the same one, so no waiting. Older CuPy says that all managed memory
+            # lies on device 0.
+            return _core.View(array.__dlpack__(stream=-1), self._ordinal)
 
     def prepare_to_write(self, array: Array) -> None:
         pass
@@ -215,8 +257,8 @@ class _Jax(Library):
             fresh = self._jax.numpy.full(shape, fill or 0, dtype)
         return self._jax.device_put(fresh, self._device)
 
-    def join(self, parts: list[Array]) -> Array:
-        return self._jax.numpy.concatenate(parts, axis=-1)
+    def join(self, parts: list[Array], axis: int = -1) -> Array:
+        return self._jax.numpy.concatenate(parts, axis=axis)
 
     def view(self, array: Array) -> _core.View:
         return _core.View(array.block_until_ready().__dlpack__())
@@ -229,12 +271,13 @@ class _Jax(Library):
 
 
 NUMPY = Library()
+_PLAIN = (np.ndarray, list, float, int)
 _OTHERS = (("torch", "Tensor", _Torch), ("cupy", "ndarray", _CuPy), ("jax", "Array", _Jax))
 
 
 def library_of(array: Array) -> Library:
     """The library and device that `array` belongs to; NumPy for anything else."""
-    if not isinstance(array, np.ndarray):
+    if not isinstance(array, _PLAIN):
         for name, array_type, library in _OTHERS:
             if _is_instance(array, name, array_type):
                 return library(sys.modules[name], array)

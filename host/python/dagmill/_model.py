@@ -11,11 +11,12 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _checkpoint, _core
-from ._batch import Batch, Signature
+from ._batch import Batch
 from ._checkpoint import Checkpoint, CheckpointLike, Path
 from ._errors import InputError
 from ._libraries import Array, Precision
 from ._options import Device, Loss, Options, Tuning
+from ._signature import Signature
 from ._training import Training
 
 # Guards the models that compile at their first use. A forked child starts with a free one.
@@ -124,7 +125,8 @@ class Model(Training):
 
         Args:
             x: [rows, inputs], one row as a vector, or rows in the shape of the model's input
-                tensor. A dict of inputs by name gives a dict of outputs.
+                tensor. Labelled columns, as of a data frame, are matched by name. A dict of
+                inputs by name gives a dict of outputs.
             checkpoints: [K, parameters], to evaluate in place of the model's own checkpoint. Then
                 x may also be [K, rows, inputs], and the result is [K, rows, outputs].
             active: K booleans. A checkpoint at False is skipped: its rows of `out` stay as they
@@ -137,8 +139,8 @@ class Model(Training):
                 return y
         batch, evaluator = self._batch(x, checkpoints, active, out), self._evaluator
         return batch.evaluate(
-            lambda outputs: evaluator.evaluate(
-                batch.inputs, outputs, batch.checkpoints, batch.library.stream, batch.active
+            lambda inputs, outputs: evaluator.evaluate(
+                inputs, outputs, batch.checkpoints, batch.library.stream, batch.active
             )
         )
 
@@ -172,13 +174,11 @@ class Model(Training):
         output is not finite, and for a checkpoint that `active` skips.
         """
         batch = self._batch(x, checkpoints, active)
-        values = self._evaluator.loss(
-            loss,
-            batch.inputs,
-            batch.targets(targets),
-            batch.checkpoints,
-            batch.library.stream,
-            batch.active,
+        values = batch.mean(
+            lambda inputs, wanted: self._evaluator.loss(
+                loss, inputs, wanted, batch.checkpoints, batch.library.stream, batch.active
+            ),
+            targets,
         )
         return values[0] if checkpoints is None else batch.losses(values)
 
@@ -264,7 +264,7 @@ class Model(Training):
     def save(self, path: Path, checkpoint: Path | None = None) -> None:
         """Writes the architecture (.json, .dagmill) and checkpoint (.safetensors, .json, .npy).
 
-        Neither is replaced until both are written. `architecture.save` writes the first alone.
+        If that fails, neither is replaced. `architecture.save` writes the first alone.
         """
         if checkpoint is not None:
             self._source.save(os.fspath(path), os.fspath(checkpoint))

@@ -6,17 +6,19 @@ from collections.abc import Iterable, Sequence
 from typing import Any, overload
 
 from . import _core
-from ._batch import Batch, Signature
-from ._errors import InputError
+from ._batch import Batch
+from ._errors import InputError, warn
 from ._libraries import Array, Precision
 from ._model import Model
 from ._options import Device, Loss, Options, Tuning
+from ._signature import Signature
 
 
 class Population(Sequence[Model]):
     """Many models of different architectures, evaluated in one call and without padding.
 
-    They need the same numbers of inputs and of outputs. Each gives the bits that it gives alone,
+    They need the same numbers of inputs and of outputs. Inputs and output tensors are matched by
+    name, in the order of the first member that names them. Each gives the bits that it gives alone,
     with the checkpoint that it had when the population was made. The options are as for Model, and
     the default precision is the highest of the members'. Any number of threads may share it.
     """
@@ -45,6 +47,8 @@ class Population(Sequence[Model]):
         return population
 
     def _attach(self, sources: list[_core.Model], options: Options) -> None:
+        sources, notices = _core.align_members(sources)
+        warn(*notices)
         self._compiled = _core.Population(sources, options.to_core())
         self._sources = sources
         self._precision = self._compiled.precision
@@ -66,8 +70,8 @@ class Population(Sequence[Model]):
         """
         batch = self._batch(x, active, out)
         return batch.evaluate(
-            lambda outputs: self._compiled.evaluate(
-                batch.inputs, outputs, batch.library.stream, batch.active
+            lambda inputs, outputs: self._compiled.evaluate(
+                inputs, outputs, batch.library.stream, batch.active
             )
         )
 
@@ -81,11 +85,13 @@ class Population(Sequence[Model]):
         or one that `active` skips.
         """
         batch = self._batch(x, active)
-        return batch.losses(
-            self._compiled.loss(
-                loss, batch.inputs, batch.targets(targets), batch.library.stream, batch.active
-            )
+        values = batch.mean(
+            lambda inputs, wanted: self._compiled.loss(
+                loss, inputs, wanted, batch.library.stream, batch.active
+            ),
+            targets,
         )
+        return batch.losses(values)
 
     def to(
         self,
@@ -139,7 +145,7 @@ class Population(Sequence[Model]):
     def __getitem__(self, index: slice) -> list[Model]: ...
 
     def __getitem__(self, index: int | slice) -> Model | list[Model]:
-        """A member as a model of its own, with the population's options."""
+        """A member as a model of its own, with the population's options and order of columns."""
         if isinstance(index, slice):
             return [self[place] for place in range(len(self))[index]]
         return Model._wrap(self._sources[index], self._options, lazy=True)

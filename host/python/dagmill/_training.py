@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import abc
-import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Literal, overload
 
+import numpy as np
+
 from . import _core
-from ._batch import Batch, Signature
+from ._batch import Batch
 from ._checkpoint import Checkpoint, CheckpointLike
 from ._errors import DivergenceError, InputError
-from ._libraries import Array
+from ._lazy_rows import LazyRows, take
+from ._libraries import Array, to_numpy
 from ._options import Options
+from ._signature import Signature
 
 
 class Training(abc.ABC):
@@ -51,18 +54,26 @@ class Training(abc.ABC):
             self._backpropagator = _core.Backpropagator(self._source, self._options.to_core())
         batch = Batch(self._signature, self._precision, x)
         library, count = batch.library, self._architecture.parameter_count
-        for_theta = library.allocate((1, count), batch.dtype)
-        rows = (math.prod(batch.input_shape[:-1]), self._signature.input_count)
-        for_x = library.allocate(rows, batch.dtype) if inputs else None
-        self._backpropagator.gradient(
-            batch.inputs,
-            self._like_outputs(batch, dy),
-            library.view(for_theta),
-            None if for_x is None else library.view(for_x),
-            library.stream,
-        )
+        for_theta, for_x = None, []
+        for span, rows, for_outputs in batch.in_pieces(batch.targets(dy)):
+            share = library.allocate((1, count), batch.dtype)
+            if inputs:
+                shape = span.stop - span.start, self._signature.input_count
+                for_x.append(library.allocate(shape, batch.dtype))
+            self._backpropagator.gradient(
+                rows,
+                for_outputs,
+                library.view(share),
+                library.view(for_x[-1]) if inputs else None,
+                library.stream,
+            )
+            for_theta = share if for_theta is None else for_theta + share
+        assert for_theta is not None
         for_theta = for_theta.reshape(count)
-        return for_theta if for_x is None else (for_theta, for_x.reshape(batch.input_shape))
+        if not inputs:
+            return for_theta
+        whole = for_x[0] if len(for_x) == 1 else library.join(for_x, axis=0)
+        return for_theta, whole.reshape(batch.input_shape)
 
     def fit(
         self,
@@ -98,7 +109,7 @@ class Training(abc.ABC):
         if epochs < 0 or batch_size < 1 or seed < 0:
             raise InputError("epochs and seed must be at least 0, and batch_size at least 1")
         batch = Batch(self._signature, self._precision, x)
-        wanted = self._like_outputs(batch, targets)
+        wanted = batch.targets(targets)
         trainer = _core.Trainer(
             self._source,
             self._options.to_core(),
@@ -113,11 +124,12 @@ class Training(abc.ABC):
             seed,
             [freeze] if isinstance(freeze, str) else list(freeze),
         )
+        run_epoch = _epoch_of(trainer, batch, wanted)
         start, diverged = trainer.model, False
         losses: list[float] = []
         try:
             for epoch in range(epochs):
-                losses.append(trainer.run_epoch(batch.inputs, wanted, batch.library.stream))
+                losses.append(run_epoch())
                 if on_epoch is not None:
                     self.set_checkpoint(Checkpoint(trainer.model.checkpoint))
                     if on_epoch(epoch, losses[-1]):
@@ -130,17 +142,18 @@ class Training(abc.ABC):
                 self.set_checkpoint(Checkpoint((start if diverged else trainer.model).checkpoint))
         return losses
 
-    def _like_outputs(self, batch: Batch, values: Array) -> _core.View:
-        """Targets or gradients, which may have the shapes and names of the output tensors."""
-        shapes = self._signature.output_tensors or {"y": (self._signature.output_count,)}
-        leading = batch.input_shape[:-1]
-        if isinstance(values, Mapping):
-            if set(values) != set(shapes):
-                raise InputError(f"the outputs are named {list(shapes)}, not {list(values)}")
-            parts = [batch.adopt(values[name]) for name in shapes]
-        else:
-            parts = [batch.adopt(values)]
-        if [tuple(part.shape) for part in parts] == [(*leading, *s) for s in shapes.values()]:
-            sizes = map(math.prod, shapes.values())
-            parts = [p.reshape((*leading, n)) for p, n in zip(parts, sizes, strict=True)]
-        return batch.targets(parts[0] if len(parts) == 1 else batch.library.join(parts))
+
+def _epoch_of(trainer: _core.Trainer, batch: Batch, targets: Array) -> Callable[[], float]:
+    """Sparse rows are made dense a mini-batch at a time."""
+    if not isinstance(batch.rows, LazyRows) and not isinstance(targets, LazyRows):
+        [(_, inputs, wanted)] = batch.in_pieces(targets)
+        return lambda: trainer.run_epoch(inputs, wanted, batch.library.stream)
+
+    def view(array: Array, numbers: list[int]) -> _core.View:
+        return _core.View(np.ascontiguousarray(to_numpy(take(array, numbers))))
+
+    return lambda: trainer.run_fetched_epoch(
+        batch.rows.shape[0],
+        batch.dtype,
+        lambda numbers: (view(batch.rows, numbers), view(targets, numbers)),
+    )

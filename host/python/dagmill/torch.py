@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from ._libraries import is_in_torch_function
 from ._model import Model
 
 __all__ = ["Module"]
@@ -66,7 +67,11 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
     def forward(context: Any, x: torch.Tensor, theta: torch.Tensor, module: Module) -> Any:
         context.save_for_backward(x, theta)
         context.module = module
-        return module._with(theta)(x).to(theta.dtype)
+        outside = is_in_torch_function.set(True)
+        try:
+            return module._with(theta)(x).to(theta.dtype)
+        finally:
+            is_in_torch_function.reset(outside)
 
     @staticmethod
     @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
