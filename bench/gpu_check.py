@@ -4,7 +4,6 @@
 import argparse
 import json
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -13,20 +12,19 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from harness.gpu_report import gpu_tables, write_page
 from harness.gpu_workers import Worker
 from harness.native import run_limited, run_suite
-from harness.tables import markdown, si
 from harness.timing import explain
 from harness.workload import label, standard_specs
 
 HERE = Path(__file__).resolve().parent
-STEPS = ("conformance", "sanitizer", "benchmarks", "sweep", "peers", "challenge")
-PEERS = ("cuSPARSE", "cuBLAS", "compile")
+UNTIMED_STEPS = ("conformance", "sanitizer", "python")
+STEPS = (*UNTIMED_STEPS, "defaults", "peers", "variants", "code_size", "challenge", "sweep")
+CHAINS = tuple(f"chain:layers={layers}" for layers in (4, 10, 20, 60))
 CHALLENGES = (
     "challenge",
     "challenge:width=4096",
-    "challenge:layers=480",
-    "challenge:width=16384",
     "challenge:layers=1920",
 )
 SANITIZERS = ("memcheck", "racecheck", "initcheck", "synccheck")
@@ -38,10 +36,19 @@ SANITIZED = (
     "population:members=3,rows=35",
     "checkpoints:members=3,widths=8x16x4,rows=3",
 )
-# What those leave out: float64, gradients, masks, losses and rows on the host.
-SANITIZED_TESTS = "*.MasksAndScores*/cuda*:*.ConvertsRows*/cuda*:*.DescendsTheGradient*/cuda*"
+# What those leave out: float64, gradients, masks, losses, host rows, panels and waves' code.
+SANITIZED_TESTS = ":".join(
+    f"*.{test}*/cuda*"
+    for test in (
+        "MasksAndScores",
+        "ConvertsRows",
+        "DescendsTheGradient",
+        "KeepsWhatIsNot",
+        "CodeForEachWave",
+    )
+)
 # The kinds that have a form which torch.compile can improve.
-COMPILED = ("radix", "wide", "tiny", "conv", "encoder", "checkpoints")
+COMPILED = ("radix", "wide", "tiny", "small", "circuit", "conv", "encoder", "checkpoints")
 
 
 class Check:
@@ -50,7 +57,7 @@ class Check:
         self.specs: list[str] = options.workloads or standard_specs(self.programs)
         self.start = time.monotonic()
         self.faults: dict[str, str] = {}
-        self.figures: dict[str, Any] = {"faults": self.faults, "seconds": {}}
+        self.figures: dict[str, Any] = {"specs": self.specs, "faults": self.faults, "seconds": {}}
         self.suite: dict[str, dict[str, Any]] = self.figures.setdefault("suite", {})
         self.peers: dict[str, dict[str, Any]] = self.figures.setdefault("peers", {})
         self.workers: list[Worker] = []
@@ -70,7 +77,7 @@ class Check:
         return output
 
     def conformance(self) -> None:
-        shards = 4
+        shards = 6
 
         def run_shard(shard: int) -> int:
             name = f"conformance {shard + 1}"
@@ -93,11 +100,12 @@ class Check:
 
     def sanitizer(self) -> None:
         tool = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
-        sweep = [self.programs / "dagmill_sweep", "--repeats=0", "--tile-bytes=64,512"]
-        sweep += ["--block-threads=128", *SANITIZED]
+        sweep = [self.programs / "dagmill_sweep", *SANITIZED]
+        panels = [self.programs / "dagmill_sweep", "--math=bf16x3", SANITIZED[0]]
 
         tests = [self.programs / "conformance_tests", f"--gtest_filter={SANITIZED_TESTS}"]
         runs = [(name, name, sweep) for name in SANITIZERS]
+        runs += [(f"{name} of panels", name, panels) for name in ("racecheck", "initcheck")]
         runs += [(f"{name} of the tests", name, tests) for name in ("memcheck", "synccheck")]
 
         def run_tool(title: str, name: str, program: list[Any]) -> None:
@@ -116,15 +124,22 @@ class Check:
             name: figure["error"] for name, figure in found.items() if "error" in figure
         }
 
-    def benchmarks(self) -> None:
+    def defaults(self) -> None:
         for spec in self.specs:
-            self.time_suite(
-                spec, "/cuda/|/(cuda_host_rows|cuda_float64)/large|/gradient_cuda", 3, 40
-            )
+            self.time_suite(spec, "/cuda/large", 3, 60)
+
+    def variants(self) -> None:
+        pattern = "/cuda_eager/[0-9]|/cuda_(host_rows|float64|bf16x3|fp16)/large|/gradient_cuda"
+        for spec in self.specs:
+            self.time_suite(spec, pattern, 3, 40)
 
     def challenge(self) -> None:
         for spec in self.options.challenges:
-            self.time_suite(spec, "/cuda/large", 3, 40)
+            self.time_suite(spec, "/cuda_eager/large", 3, 40)
+
+    def code_size(self) -> None:
+        for spec in CHAINS:
+            self.time_suite(spec, "/cuda_baked/large", 3, 20)
 
     def start_workers(self) -> None:
         for spec in self.specs:
@@ -140,10 +155,16 @@ class Check:
             self.peers.setdefault(worker.spec, {}).update(records)
             self.save()
 
+    def python(self) -> None:
+        folder = HERE / "python"
+        if folder.exists():
+            command = [sys.executable, "-m", "pytest", "-q", folder / "test_cuda.py"]
+            self.run("python", command, 120, DAGMILL_REQUIRE_CUDA="1", PYTHONPATH=str(folder))
+
     def sweep(self) -> None:
         lines = self.scratch / "sweep.jsonl"
         for spec in self.specs:
-            self.run(f"sweep {spec}", [self.programs / "dagmill_sweep", "--json", lines, spec], 40)
+            self.run(f"sweep {spec}", [self.programs / "dagmill_sweep", "--json", lines, spec], 60)
         self.figures["sweep"] = [json.loads(line) for line in lines.read_text().splitlines()]
 
     def step(self, name: str) -> None:
@@ -164,70 +185,43 @@ class Check:
         if "peers" in self.options.steps:
             self.start_workers()
         with ThreadPoolExecutor() as pool:
-            list(pool.map(self.step, STEPS[:2]))
+            list(pool.map(self.step, UNTIMED_STEPS))
         for worker in self.workers:
             worker.wait_until_ready(self.start + min(120, self.options.limit / 3))
-        for name in STEPS[2:]:
+        for name in STEPS[len(UNTIMED_STEPS) :]:
             self.step(name)
             self.save()
 
     def save(self) -> None:
         (self.options.out / "gpu_check.json").write_text(json.dumps(self.figures, indent=1))
 
-    def workload_row(self, spec: str) -> list[str]:
-        ours, *others = (
-            self.suite.get(f"{spec}/{variant}/large", {})
-            for variant in ("cuda", "cuda_host_rows", "cuda_float64")
-        )
-        peers = self.peers.get(spec, {})
-        rates = {name: peer["rate"] for name, peer in peers.items() if peer.get("seconds")}
-        best_peer = max(rates.get(name, 0) for name in PEERS)
-        tried = [result for result in self.figures.get("sweep", []) if result["spec"] == spec]
-        best = max(tried, key=lambda result: result["rate"], default={"rate": 0})
-        return [
-            label(spec),
-            *(si(figure.get("edges")) for figure in (ours, *others)),
-            si(self.suite.get(f"{spec}/cuda/1", {}).get("seconds"), "s"),
-            *(si(rates.get(name)) for name in (*PEERS, "TF32")),
-            f"{ours['edges'] / best_peer:.2f}" if best_peer and "edges" in ours else "-",
-            f"{tried[0]['rate'] / best['rate']:.0%} of {best['tuning']}" if best["rate"] else "-",
-        ]
-
-    def report(self) -> str:
-        header = ["workload", "dagmill", "host rows", "float64", "1 row", *PEERS, "TF32", "ratio"]
-        text = f"{self.figures['gpu']}: edges a second, with rows on the device\n\n"
-        text += markdown([*header, "rule"], map(self.workload_row, self.specs))
-        challenges = [
-            [name.removesuffix("/cuda/large"), si(run["edges"]), si(run["evaluated"])]
-            for name, run in self.suite.items()
-            if re.fullmatch(r"challenge.*/cuda/large", name) and "edges" in run
-        ]
-        if challenges:
-            text += "\n" + markdown(["Graph Challenge", "official", "evaluated"], challenges)
+    def verdict(self) -> str:
         lines = [
             f"No figure for {name} on {label(spec)}: {next(iter(peer['problems'].values()))[:140]}"
             for spec, peers in self.peers.items()
             for name, peer in peers.items()
             if not peer["seconds"]
         ][:10]
-        lines += [f"FAILED {name}: {fault[:140]}" for name, fault in self.faults.items() if fault][
-            :16
-        ]
+        failures = [f"FAILED {name}: {fault[:140]}" for name, fault in self.faults.items() if fault]
         clean = [tool for tool in SANITIZERS if self.faults.get(tool) == ""]
-        lines.append(
+        summary = (
             f"{self.figures.get('tests_passed', 0)} conformance tests passed. "
             f"Clean under: {', '.join(clean) or 'none'}. "
-            f"{sum(map(bool, self.faults.values()))} faults "
-            f"in {time.monotonic() - self.start:.0f} s."
+            f"{len(failures)} faults in {time.monotonic() - self.start:.0f} s."
         )
-        return text + "\n" + "\n".join(lines)
+        return "\n".join([*lines, *failures[:16], summary])
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("workloads", nargs="*", help="such as radix or dense:widths=8x16x4; by default, all")
-    add("--steps", type=lambda text: text.split(","), default=STEPS, help=f"of {','.join(STEPS)}")
+    add(
+        "--steps",
+        type=lambda text: text.split(","),
+        default=STEPS[:-1],
+        help=f"of {','.join(STEPS)}; by default all but the last",
+    )
     add("--tests", default="*", help="a GoogleTest filter for the conformance suite")
     add("--challenges", nargs="*", default=CHALLENGES, help="the sizes of the Graph Challenge")
     add("--no-compile", action="store_true", help="leave out torch.compile, which starts slowly")
@@ -235,7 +229,11 @@ def main() -> int:
     add("--out", type=Path, default=Path(os.environ.get("OUT", "results")))
     add("--programs", type=Path, default=HERE / "bin")
     add("--peer-device", default="cuda", help="cpu rehearses the peers without a GPU")
+    add("--page", type=Path, help="run nothing, but put the tables of --out into this page")
     options = parser.parse_args()
+    if options.page:
+        write_page(options.page, json.loads((options.out / "gpu_check.json").read_text()))
+        return 0
     if unknown := set(options.steps) - set(STEPS):
         parser.error(f"there is no step called {unknown.pop()}")
 
@@ -247,7 +245,11 @@ def main() -> int:
             for worker in check.workers:
                 worker.stop()
             check.save()
-    report = check.report()
+    report = (
+        f"{check.figures['gpu']}\n\n"
+        + "\n".join(gpu_tables(check.figures).values())
+        + f"\n{check.verdict()}"
+    )
     (options.out / "gpu_check.md").write_text(report + "\n")
     print(f"\n{report}")
     return int(any(check.faults.values()))

@@ -2,9 +2,10 @@
 
 // The contract between the compiler and the tensor cores.
 //
-// A panel is 16 sums of one wave, as a dense matrix over all their sources. A strip is one panel, or two
-// that have those sources in common, so that each is loaded and rounded once for both.
-// Values stay float32 in their slots, and so all other nodes run beside the strips as they do alone.
+// A panel is 16 sums of one wave, as a dense matrix over all their sources. A strip is one panel,
+// or two that have those sources in common, so that each is loaded and rounded once for both.
+// Values stay float32 in their slots, and so all other nodes run beside the strips as they do
+// alone.
 
 #include <cstdint>
 
@@ -33,7 +34,9 @@ struct alignas(16) Strip {
 };
 
 /// Where a step stores its source k. Lane l of a warp multiplies those from 4 (l % 4) on.
-constexpr std::uint32_t place_of_source(std::uint32_t k) { return k % 8 / 2 * 4 + k / 8 * 2 + k % 2; }
+constexpr std::uint32_t place_of_source(std::uint32_t k) {
+  return k % 8 / 2 * 4 + k / 8 * 2 + k % 2;
+}
 /// Where a matrix stores the weight of a node and a source. Lane l holds those from 8 l on.
 constexpr std::uint32_t place_of_weight(std::uint32_t node, std::uint32_t k) {
   return node % 8 * 32 + k % 8 / 2 * 8 + k / 8 * 4 + node / 8 * 2 + k % 2;

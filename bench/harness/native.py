@@ -12,7 +12,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-_COUNTERS = ("edges", "evaluated", "rows", "allocations", "bytes", "parameters", "compilations")
+_COUNTERS = (
+    "edges",
+    "evaluated",
+    "rows",
+    "allocations",
+    "bytes",
+    "parameters",
+    "compilations",
+    "warm_up",
+)
 
 
 def run_limited(command: Sequence[object], seconds: float, **variables: str) -> tuple[str, str]:
@@ -76,4 +85,7 @@ def _medians(runs: list[dict[str, Any]]) -> dict[str, Any]:
     if errors := [run["error_message"] for run in runs if run.get("error_occurred")]:
         return {"error": errors[0]}
     figures = {key: statistics.median(r[key] for r in runs) for key in _COUNTERS if key in runs[0]}
-    return figures | {"seconds": statistics.median(run["real_time"] for run in runs) / 1e6}
+    return figures | {
+        "kernel": runs[0].get("label", ""),
+        "seconds": statistics.median(run["real_time"] for run in runs) / 1e6,
+    }

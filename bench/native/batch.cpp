@@ -16,7 +16,8 @@ Expectation expect(const Workload& workload, Math math) {
   Expectation expectation;
   for (std::size_t step = 0; step <= kSteps; ++step) {
     const std::size_t member = (workload.members.size() - 1) * step / kSteps;
-    expectation.try_emplace(member, workload.members[member], rows, default_tolerance(Precision::float32, math));
+    expectation.try_emplace(member, workload.members[member], rows,
+                            default_tolerance(Precision::float32, math));
   }
   return expectation;
 }
@@ -74,8 +75,9 @@ void Batch::check(const Expectation& expectation, const std::string& kernel) con
       judged += checked_rows_ - agreement.ill_conditioned_rows;
       if (agreement.failed_rows == 0) continue;
       const Agreement::Worst& worst = agreement.worst;
-      throw Error(fmt::format("wrong result from {}: member {}, row {}, output {} is {}, not {}", kernel, member,
-                              start + worst.row, worst.output, worst.got, worst.want));
+      throw Error(fmt::format("wrong result from {}: member {}, row {}, output {} is {}, not {}",
+                              kernel, member, start + worst.row, worst.output, worst.got,
+                              worst.want));
     }
   }
   if (judged == 0) throw Error("no row is well enough conditioned to be checked");

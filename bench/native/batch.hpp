@@ -27,7 +27,8 @@ class Batch {
 
   /// Fills the outputs that `check` reads with NaN, so that a stale result cannot pass.
   void poison(const Expectation& expectation) const;
-  /// Judges rows at the start, the middle and the end. Throws Error, naming the kernel, if they are wrong.
+  /// Judges rows at the start, the middle and the end. Throws Error, naming the kernel, if they are
+  /// wrong.
   void check(const Expectation& expectation, const std::string& kernel) const;
 
  private:

@@ -41,7 +41,8 @@ bool is_plain(const Architecture& architecture) {
 
 // Vertices count the inputs, and then the nodes.
 std::int32_t vertex(const Architecture& architecture, Ref ref) {
-  return static_cast<std::int32_t>(ref.index() + (ref.kind() == Ref::Kind::value ? architecture.input_count() : 0));
+  return static_cast<std::int32_t>(
+      ref.index() + (ref.kind() == Ref::Kind::value ? architecture.input_count() : 0));
 }
 
 // Compressed rows without the zero weights.
@@ -83,7 +84,8 @@ void write_circuit(const Architecture& architecture, const Path& folder) {
   std::vector<std::int32_t> gates;
   for (const Node& node : architecture.nodes()) {
     gates.push_back(architecture.function(node).reduce() == Reduce::logsumexp ? 1 : 0);
-    for (const Ref source : architecture.refs(node.sources)) gates.push_back(vertex(architecture, source));
+    for (const Ref source : architecture.refs(node.sources))
+      gates.push_back(vertex(architecture, source));
   }
   write_array(folder / "gates.int32", gates);
 }

@@ -29,10 +29,10 @@ GradientTrial::GradientTrial(const Workload& workload, Options options, Memory m
 }
 
 void GradientTrial::run(std::size_t rows, Choice* choice) const {
-  backpropagator_.gradient(batch_.inputs().first.slice(0, rows),
-                           batch_.outputs().first.slice(0, rows),
-                           std::span(gradient_.get(), parameters_), {},
-                           {.stream = batch_.memory().is_host() ? nullptr : gpu::stream(), .choice = choice});
+  backpropagator_.gradient(
+      batch_.inputs().first.slice(0, rows), batch_.outputs().first.slice(0, rows),
+      std::span(gradient_.get(), parameters_), {},
+      {.stream = batch_.memory().is_host() ? nullptr : gpu::stream(), .choice = choice});
 }
 
 // Along the gradient, the objective rises at the rate of its length.

@@ -78,8 +78,13 @@ std::vector<Variant> variants() {
   all.push_back({"cuda_eager", {.device = Device::cuda(), .tuning = eager}, Memory::cuda()});
   all.push_back({"cuda_host_rows", {.device = Device::cuda(), .tuning = eager}});
   all.push_back({"cuda_float64", {Device::cuda(), Precision::float64, 0, eager}, Memory::cuda()});
+  all.push_back({"cuda_baked",
+                 {.device = Device::cuda(), .tuning = {.cuda_kernel = CudaKernel::baked}},
+                 Memory::cuda()});
   for (const Math math : {Math::bf16x3, Math::fp16}) {
-    all.push_back({"cuda_" + std::string(to_string(math)), {Device::cuda(), {}, 0, eager, math}, Memory::cuda()});
+    all.push_back({"cuda_" + std::string(to_string(math)),
+                   {Device::cuda(), {}, 0, eager, math},
+                   Memory::cuda()});
   }
   return all;
 }
@@ -113,21 +118,23 @@ class Suite {
       }
     }
     for (const Variant& variant : variants()) {
-      if ((variant.name != "cpu" && variant.name != "cuda_eager") || spec.starts_with("population") ||
-          spec.starts_with("checkpoints")) {
+      if ((variant.name != "cpu" && variant.name != "cuda_eager") ||
+          spec.starts_with("population") || spec.starts_with("checkpoints")) {
         continue;
       }
-      add(spec + "/gradient_" + variant.name.substr(0, variant.name.find('_')), [=, this](State& state) {
-        const Workload& workload = workload_for(spec);
-        const GradientTrial& trial = gradient_.get(spec + variant.name, [&] {
-          GradientTrial warm(workload, variant.options, variant.memory);
-          for (Choice choice{.settled = false}; !choice.settled;) warm.run(warm.rows(), &choice);
-          return warm;
-        });
-        while (state.KeepRunning()) trial.run(trial.rows());
-        state.counters["rows"] = static_cast<double>(trial.rows());
-        report_rate(state, "edges", workload.edges * static_cast<double>(trial.rows()));
-      });
+      add(spec + "/gradient_" + variant.name.substr(0, variant.name.find('_')),
+          [=, this](State& state) {
+            const Workload& workload = workload_for(spec);
+            const GradientTrial& trial = gradient_.get(spec + variant.name, [&] {
+              GradientTrial warm(workload, variant.options, variant.memory);
+              for (Choice choice{.settled = false}; !choice.settled;)
+                warm.run(warm.rows(), &choice);
+              return warm;
+            });
+            while (state.KeepRunning()) trial.run(trial.rows());
+            state.counters["rows"] = static_cast<double>(trial.rows());
+            report_rate(state, "edges", workload.edges * static_cast<double>(trial.rows()));
+          });
     }
     add(spec + "/compile", [=, this](State& state) {
       const Workload& workload = workload_for(spec);
@@ -193,7 +200,8 @@ class Suite {
   }
 
   const Expectation& expectation_for(const std::string& spec, Math math) {
-    return expectation_.get(spec + std::string(to_string(math)), [&] { return expect(workload_for(spec), math); });
+    return expectation_.get(spec + std::string(to_string(math)),
+                            [&] { return expect(workload_for(spec), math); });
   }
 
   // `rows` is 0 for the large batch.

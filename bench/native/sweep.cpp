@@ -47,7 +47,8 @@ std::vector<Way> collect_ways(TimeCall time_call) {
 }
 
 // Each way runs at least twice in a row, so checking the call after a new one checks them all.
-std::vector<Way> sweep(const Settings& settings, const Workload& workload, std::size_t rows, Memory memory) {
+std::vector<Way> sweep(const Settings& settings, const Workload& workload, std::size_t rows,
+                       Memory memory) {
   if (settings.gradient) {
     const GradientTrial trial(workload, settings.options, memory);
     return collect_ways([&](Choice& choice, const std::vector<Way>& /*ways*/) {
@@ -72,7 +73,9 @@ void report(const Settings& settings, const std::string& spec, std::ostream& jso
   const bool on_gpu = settings.options.device.kind == Device::Kind::cuda;
   const std::size_t rows = workload.large_batch(on_gpu);
   std::vector<Way> ways = sweep(settings, workload, rows, on_gpu ? Memory::cuda() : Memory::host());
-  const auto rate = [&](const Way& way) { return workload.edges * static_cast<double>(rows) / way.seconds; };
+  const auto rate = [&](const Way& way) {
+    return workload.edges * static_cast<double>(rows) / way.seconds;
+  };
   for (const Way& way : ways) {
     json << fmt::format(R"({{"spec": {:?}, "kernel": {:?}, "rate": {}, "seconds": {}}})", spec,
                         way.kernel, rate(way), way.seconds)
@@ -116,16 +119,19 @@ int main(int argc, char** argv) try {
   CLI::App app("Checks and times each way that a race tries, with rows on the device.");
   app.add_option("workloads", settings.specs, "Such as radix or tiny:rows=4096; by default, all");
   const auto add_name = [&](const char* flag, auto& target, auto parse, const char* help) {
-    app.add_option_function<std::string>(flag, [&target, parse](const std::string& name) { target = parse(name); }, help);
+    app.add_option_function<std::string>(
+        flag, [&target, parse](const std::string& name) { target = parse(name); }, help);
   };
   add_name("--device", options.device, dagmill::Device::parse, "cuda or cpu");
   add_name("--math", options.math, dagmill::parse_math, "exact, bf16x3 or fp16");
   add_name("--kernel", options.tuning.cuda_kernel, dagmill::parse_cuda_kernel, "Only this one");
-  add_name("--racing", options.tuning.racing, dagmill::parse_racing, "off runs only the first guess");
+  add_name("--racing", options.tuning.racing, dagmill::parse_racing,
+           "off runs only the first guess");
   app.add_option("--tile-bytes", options.tuning.tile_bytes, "Only tiles of this size");
   app.add_option("--block-threads", options.tuning.block_threads, "Only blocks of this size");
   app.add_option("--group-width", options.tuning.group_width, "The most nodes in a register group");
-  app.add_flag("--gradient", settings.gradient, "Time gradients, of which only the first is checked");
+  app.add_flag("--gradient", settings.gradient,
+               "Time gradients, of which only the first is checked");
   app.add_option("--top", settings.top, "How many of the fastest to print");
   app.add_option("--json", settings.json, "Append every result to this file, as JSON Lines");
   CLI11_PARSE(app, argc, argv);

@@ -157,7 +157,8 @@ Model circuit(Spec& spec) {
   Builder builder;
   std::size_t below = spec.size("inputs", 256);
   Ref first = builder.add_inputs(below);
-  for (std::size_t level = 0, width = spec.size("width", 8192); width > 0; ++level, width = width * 7 / 8) {
+  for (std::size_t level = 0, width = spec.size("width", 8192); width > 0;
+       ++level, width = width * 7 / 8) {
     std::vector<std::uint32_t> sources(2 * width);
     for (std::size_t i = 0; i < sources.size(); ++i) sources[i] = i < below ? i : random() % below;
     std::ranges::shuffle(sources, random);
@@ -190,8 +191,8 @@ Model single_model(Spec& spec) {
   if (kind == "small") {
     return irregular(spec, {.inputs = 32, .nodes = 200, .edges = 2000, .outputs = 8});
   }
-  if (kind == "chain") return pruned_mlp({std::vector<std::size_t>(spec.size("layers", 8) + 1, 24)});
-  if (kind == "circuit") return circuit(spec);
+  if (kind == "chain")
+    return pruned_mlp({std::vector<std::size_t>(spec.size("layers", 8) + 1, 24)});
   if (kind == "conv") return conv_net(spec);
   if (kind == "encoder") return encoder_net(spec);
   throw InputError("there is no workload called '" + kind + "'; bench/README.md lists them");
@@ -231,15 +232,17 @@ std::vector<std::string> standard_specs() {
           "tiny",        "dense",
           "conv",        "conv:channels=32x64",
           "encoder",     "population",
-          "checkpoints", "checkpoints:rows=1", "small", "circuit"};
+          "checkpoints", "checkpoints:rows=1",
+          "small",       "circuit"};
 }
 
 Workload make_workload(const std::string& spec) {
   Spec settings(spec);
   Workload workload = settings.kind() == "population"    ? population(settings)
                       : settings.kind() == "checkpoints" ? checkpoints(settings)
-                      : settings.kind() == "challenge"
-                          ? challenge(settings)
+                      : settings.kind() == "challenge"   ? challenge(settings)
+                      : settings.kind() == "circuit"
+                          ? Workload{.members = {circuit(settings)}, .rows = 8192}
                           : Workload{.members = {single_model(settings)}};
   workload.spec = spec;
   workload.rows = settings.size("rows", workload.rows);

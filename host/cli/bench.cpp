@@ -56,7 +56,8 @@ class Benchmark {
   // Throws, before timing a batch, if its first rows disagree with the reference.
   void run(const std::vector<Device>& devices) {
     const std::size_t reference_rows = networks_.rows_within(kReferenceEdges, 4e6, 1024);
-    const StackVerifier<T> verifier(networks_, first_rows(reference_rows), tolerance_of(command_, networks_));
+    const StackVerifier<T> verifier(networks_, first_rows(reference_rows),
+                                    tolerance_of(command_, networks_));
     Options options = command_.options;
     options.device = Device::cpu();
     options.tuning.racing = Racing::eager;  // It ends where a long job would, but sooner.
@@ -87,7 +88,8 @@ class Benchmark {
         } while (!choice.settled);
         verifier.check(runner.evaluate(inputs, {.choice = &choice}), 0, verdict);
         if (device.kind == Device::Kind::cuda) {
-          choices.push_back({format_count(inputs.rows) + (inputs.rows == 1 ? " row" : " rows"), choice.kernel});
+          choices.push_back(
+              {format_count(inputs.rows) + (inputs.rows == 1 ? " row" : " rows"), choice.kernel});
         }
         if (verdict.agreement.failed_rows > 0) {
           throw Error(fmt::format("{} disagrees with the reference, so nothing is reported: {}.",
@@ -100,7 +102,9 @@ class Benchmark {
       if (is_reference) continue;
       const Agreement& agreement = verdict.agreement;
       if (!agreement.passed()) {
-        throw Error("every row is ill-conditioned, so nothing is checked or reported. Try --precision float64.");
+        throw Error(
+            "every row is ill-conditioned, so nothing is checked or reported. Try --precision "
+            "float64.");
       }
       facts.push_back(
           {name,
@@ -183,7 +187,7 @@ void report(const BenchCommand& command, const Networks& networks, Table facts) 
   if (command.devices.empty() && devices.size() == 2) facts.push_back({"cuda", "no GPU was found"});
   facts.push_back({"peak memory", format_bytes(peak_memory()) + " on the host, with the rows"});
   print(table(facts, 2) + "\n" + table(benchmark.timings, 1) +
- (benchmark.choices.empty() ? "" : "\n" + table(benchmark.choices, 2)) +
+        (benchmark.choices.empty() ? "" : "\n" + table(benchmark.choices, 2)) +
         "\nTimes are medians, from rows on the host to outputs on the host.\n");
 }
 

@@ -83,7 +83,8 @@ void declare_arithmetic(Syntax& syntax, Options& options) {
 
 void declare_math(Syntax& syntax, Options& options) {
   options.notice = notify;
-  syntax.choice<Math>("--math", "Let a GPU's tensor cores round the factors; by default, exact", options.math,
+  syntax.choice<Math>("--math", "Let a GPU's tensor cores round the factors; by default, exact",
+                      options.math,
                       {{"exact", Math::exact}, {"bf16x3", Math::bf16x3}, {"fp16", Math::fp16}});
 }
 
@@ -172,7 +173,9 @@ void declare(Syntax& syntax, InspectCommand& command) {
   syntax.flag("--json", "Print one JSON object", command.json);
   syntax.number<std::size_t>("--rows", "N", "The batch size to choose the kernel for (65536)",
                              command.rows, 1);
-  syntax.choice<Printout>("--print", "Print the code that a GPU would generate, instead", command.printout, {{"ptx", Printout::ptx}})
+  syntax
+      .choice<Printout>("--print", "Print the code that a GPU would generate, instead",
+                        command.printout, {{"ptx", Printout::ptx}})
       ->excludes("--json");
   declare_device(syntax, command.options);
   declare_math(syntax, command.options);

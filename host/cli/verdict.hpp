@@ -26,15 +26,15 @@ struct Verdict {
 
 /// Only a GPU takes up what `math` allows, but all devices are held to one tolerance.
 inline double tolerance_of(const Comparison& command, const Networks& networks) {
-  return command.tolerance.value_or(default_tolerance(networks.precision(command.options), command.options.math));
+  return command.tolerance.value_or(
+      default_tolerance(networks.precision(command.options), command.options.math));
 }
 
 /// A Verifier for each member.
 template <typename T>
 class StackVerifier {
  public:
-  StackVerifier(const Networks& networks, MatrixView<const T> inputs,
-                double tolerance)
+  StackVerifier(const Networks& networks, MatrixView<const T> inputs, double tolerance)
       : rows_(inputs.rows) {
     for (std::size_t member = 0; member < networks.members(); ++member) {
       verifiers_.emplace_back(networks.member(member), inputs, tolerance);

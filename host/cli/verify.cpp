@@ -76,7 +76,9 @@ bool execute(const VerifyCommand& command) {
     rows.push_back(
         {device, format_count(agreement.rows), format_count(agreement.ill_conditioned_rows),
          format_count(agreement.failed_rows), fmt::format("{:.1e}", agreement.worst.error),
-         agreement.passed() ? "ok" : agreement.failed_rows > 0 ? "FAILED" : "not judged"});
+         agreement.passed()          ? "ok"
+         : agreement.failed_rows > 0 ? "FAILED"
+                                     : "not judged"});
     passed &= agreement.passed();
     if (agreement.failed_rows == 0) continue;
     notes += fmt::format("On {}, {}.\n", device, verdicts[index].describe_worst(networks));
@@ -87,11 +89,10 @@ bool execute(const VerifyCommand& command) {
         "--precision float64.\n";
   }
   if (command.devices.empty() && devices.size() == 1) notes += "No GPU was found.\n";
-  print(fmt::format("{} against the float64 reference, on {}, to within {:g}\n\n{}{}{}",
-                    to_string(precision),
-                    command.input.path.empty() ? "seeded rows" : "the input's rows",
-                    tolerance_of(command, networks), table(rows, 1),
-                    notes.empty() ? "" : "\n", notes));
+  print(fmt::format(
+      "{} against the float64 reference, on {}, to within {:g}\n\n{}{}{}", to_string(precision),
+      command.input.path.empty() ? "seeded rows" : "the input's rows",
+      tolerance_of(command, networks), table(rows, 1), notes.empty() ? "" : "\n", notes));
   return passed;
 }
 

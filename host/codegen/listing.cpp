@@ -8,8 +8,9 @@
 namespace dagmill::codegen {
 namespace {
 
-// Code that outgrows the instruction cache arrives at one instruction in 6.5 cycles. A multiprocessor
-// makes up for that only with many warps in step, and 16 still leave each thread 128 registers.
+// Code that outgrows the instruction cache arrives at one instruction in 6.5 cycles. A
+// multiprocessor makes up for that only with many warps in step, and 16 still leave each thread 128
+// registers.
 constexpr std::size_t kCachedInstructions = 7000;
 constexpr int kThreadsInStep = 512;
 constexpr int kFreeThreads = 128;

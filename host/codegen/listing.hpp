@@ -16,7 +16,7 @@ struct Outlook {
   /// pass between them through slots.
   bool is_whole = false;
   bool is_possible = false;
-  bool is_promising = false;  ///< Whether it may beat the kernels that read the program.
+  bool is_promising = false;   ///< Whether it may beat the kernels that read the program.
   bool takes_weights = false;  ///< Whether they are few enough to be arguments.
   double compile_seconds = 0;  ///< On one core.
   double longest_module_seconds = 0;
@@ -38,8 +38,8 @@ struct Listing {
   std::vector<std::uint32_t> arguments;  ///< The weights that follow a RowsArgument.
 };
 
-/// With `weights` built in or, if there are none, taking them as arguments. The outlook has to allow
-/// that. `architecture` is as for PtxModule.
+/// With `weights` built in or, if there are none, taking them as arguments. The outlook has to
+/// allow that. `architecture` is as for PtxModule.
 template <typename T>
 Listing make_listing(const Program& program, std::span<const T> weights, int architecture);
 

@@ -68,7 +68,8 @@ std::vector<Fetch> merge_sources(const Program& program, Block block) {
       ready.push_back(longest.front());
     }
     Demand& demand = demands[ready.front()];
-    const Fetch& fetch = fetches.emplace_back(Fetch{ready.front(), std::exchange(demand.waiting, {})});
+    const Fetch& fetch =
+        fetches.emplace_back(Fetch{ready.front(), std::exchange(demand.waiting, {})});
     ready.pop_front();
     demand.reads_left -= fetch.readers.size();
     for (const std::uint32_t reader : fetch.readers) {

@@ -35,11 +35,12 @@ class RoutinePrinter {
 
   void declare_registers() {
     write_line(text_, "  .reg .{0} %v<{1}>;\n  .reg .pred %p<{1}>;", kType,
-          routine_.input_count + routine_.instructions.size() + 1);
+               routine_.input_count + routine_.instructions.size() + 1);
   }
 
   void print_instructions() {
-    for (Value value = routine_.input_count; const Instruction& instruction : routine_.instructions) {
+    for (Value value = routine_.input_count;
+         const Instruction& instruction : routine_.instructions) {
       print_instruction(value++, instruction);
     }
   }
@@ -61,20 +62,20 @@ class RoutinePrinter {
         const std::string registers = fmt::format(fmt::runtime(step > 1 ? "{{%v{}}}" : "%v{}"),
                                                   fmt::join(values.subspan(column, step), ", %v"));
         write_line(text_,
-              fmt::runtime(is_load ? "  ld.global.nc.{0} {1}, [%row+{2}];"
-                                   : "  st.global.{0} [%row+{2}], {1};"),
-              type, registers, column * sizeof(T));
+                   fmt::runtime(is_load ? "  ld.global.nc.{0} {1}, [%row+{2}];"
+                                        : "  st.global.{0} [%row+{2}], {1};"),
+                   type, registers, column * sizeof(T));
       }
     };
     const std::size_t packed = values.size() / kPack * kPack;
     const std::string_view label = is_load ? "load" : "store";
     if (packed > 0) {
       write_line(text_,
-            "  or.b64 %stride, %stride, %first;\n"
-            "  and.b64 %stride, %stride, {};\n"
-            "  setp.ne.u64 %test, %stride, 0;\n"
-            "  @%test bra.uni {}_singly;",
-            kPackBytes - 1, label);
+                 "  or.b64 %stride, %stride, %first;\n"
+                 "  and.b64 %stride, %stride, {};\n"
+                 "  setp.ne.u64 %test, %stride, 0;\n"
+                 "  @%test bra.uni {}_singly;",
+                 kPackBytes - 1, label);
       move(0, packed, kPack);
       write_line(text_, "  bra.uni {0}_rest;\n{0}_singly:", label);
       move(0, packed, 1);
@@ -109,7 +110,7 @@ class RoutinePrinter {
   [[nodiscard]] std::string_view pattern(Opcode opcode) const {
     const bool keeps_nan = sizeof(T) == 4 && architecture_ >= 80;
     switch (opcode) {
-      // clang-format off
+        // clang-format off
       case Opcode::add:      return "add.rn.{0} %v{1}, {2}, {3};";
       case Opcode::subtract: return "sub.rn.{0} %v{1}, {2}, {3};";
       case Opcode::multiply: return "mul.rn.{0} %v{1}, {2}, {3};";
@@ -148,12 +149,12 @@ class RoutinePrinter {
       write_line(text_, "  st.global.{} [%row+{}], {};", kType, slot_offset, operand(operands[0]));
     } else if (opcode == Opcode::weight && weights_.empty()) {
       write_line(text_, "  ld.param.{} %v{}, [call+{}];", kType, value,
-            sizeof(RowsArgument) + arguments.size() * sizeof(T));
+                 sizeof(RowsArgument) + arguments.size() * sizeof(T));
       arguments.push_back(index);
     } else if (opcode != Opcode::number && opcode != Opcode::weight) {
       text_ += "  ";
       write_line(text_, fmt::runtime(pattern(opcode)), kType, value, operand(operands[0]),
-            operand(operands[1]), operand(operands[2]), operands[0]);
+                 operand(operands[1]), operand(operands[2]), operands[0]);
       calls_maths |= opcode >= Opcode::pow;
     }
   }
@@ -167,37 +168,39 @@ class RoutinePrinter {
 // Leaves the thread's row in `%index`, or ends a thread that has none.
 void find_row(std::string& text, char axis, std::size_t rows_offset) {
   write_line(text,
-        "  .reg .pred %test;\n"
-        "  .reg .b32 %index, %a, %b;\n"
-        "  .reg .b64 %row, %first, %stride;\n"
-        "  mov.u32 %index, %tid.x;\n"
-        "  mov.u32 %a, %ctaid.{};\n"
-        "  mov.u32 %b, %ntid.x;\n"
-        "  mad.lo.u32 %index, %a, %b, %index;\n"
-        "  ld.param.u32 %a, [call+{}];\n"
-        "  setp.ge.u32 %test, %index, %a;\n"
-        "  @%test ret;",
-        axis, rows_offset);
+             "  .reg .pred %test;\n"
+             "  .reg .b32 %index, %a, %b;\n"
+             "  .reg .b64 %row, %first, %stride;\n"
+             "  mov.u32 %index, %tid.x;\n"
+             "  mov.u32 %a, %ctaid.{};\n"
+             "  mov.u32 %b, %ntid.x;\n"
+             "  mad.lo.u32 %index, %a, %b, %index;\n"
+             "  ld.param.u32 %a, [call+{}];\n"
+             "  setp.ge.u32 %test, %index, %a;\n"
+             "  @%test ret;",
+             axis, rows_offset);
 }
 
 void load_pointer(std::string& text, std::size_t offset) {
-  write_line(text, "  ld.param.u64 %first, [call+{}];\n  cvta.to.global.u64 %first, %first;", offset);
+  write_line(text, "  ld.param.u64 %first, [call+{}];\n  cvta.to.global.u64 %first, %first;",
+             offset);
 }
 
 void point_to_row(std::string& text, std::size_t pointer_offset, std::size_t stride_offset) {
   load_pointer(text, pointer_offset);
   write_line(text,
-        "  ld.param.u64 %stride, [call+{}];\n"
-        "  cvt.u64.u32 %row, %index;\n"
-        "  mad.lo.u64 %row, %row, %stride, %first;",
-        stride_offset);
+             "  ld.param.u64 %stride, [call+{}];\n"
+             "  cvt.u64.u32 %row, %index;\n"
+             "  mad.lo.u64 %row, %row, %stride, %first;",
+             stride_offset);
 }
 
 void begin_kernel(std::string& text, const std::string& name, std::size_t argument_bytes,
                   int block_threads) {
-  write_line(text,
-        "\n.visible .entry {}(.param .align 16 .b8 call[{}])\n.maxntid {}, 1, 1\n.minnctapersm 1\n{{",
-        name, argument_bytes, block_threads);
+  write_line(
+      text,
+      "\n.visible .entry {}(.param .align 16 .b8 call[{}])\n.maxntid {}, 1, 1\n.minnctapersm 1\n{{",
+      name, argument_bytes, block_threads);
 }
 
 }  // namespace
@@ -244,14 +247,15 @@ void PtxModule<T>::add_wave(const std::string& name, std::span<const Routine> ro
   find_row(kernels_, 'y', offsetof(SlotsArgument, rows));
   load_pointer(kernels_, offsetof(SlotsArgument, values));
   write_line(kernels_,
-        "  div.u32 %a, %index, {0};\n"
-        "  rem.u32 %b, %index, {0};\n"
-        "  mad.wide.u32 %row, %a, {1}, %first;\n"
-        "  mad.wide.u32 %row, %b, {2}, %row;\n"
-        "  mov.u32 %a, %ctaid.x;",
-        kSlotBytes / sizeof(T), std::size_t{slot_count} * kSlotBytes, sizeof(T));
+             "  div.u32 %a, %index, {0};\n"
+             "  rem.u32 %b, %index, {0};\n"
+             "  mad.wide.u32 %row, %a, {1}, %first;\n"
+             "  mad.wide.u32 %row, %b, {2}, %row;\n"
+             "  mov.u32 %a, %ctaid.x;",
+             kSlotBytes / sizeof(T), std::size_t{slot_count} * kSlotBytes, sizeof(T));
   for (std::size_t i = 0; i < routines.size(); ++i) {
-    write_line(kernels_, "  setp.eq.u32 %test, %a, {1};\n  @%test call.uni {0}_{1}, (%row);", name, i);
+    write_line(kernels_, "  setp.eq.u32 %test, %a, {1};\n  @%test call.uni {0}_{1}, (%row);", name,
+               i);
   }
   write_line(kernels_, "  ret;\n}}");
 }

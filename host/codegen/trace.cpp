@@ -40,10 +40,10 @@ Symbol operator-(Symbol a, Symbol b) { return apply(Opcode::subtract, {a, b}); }
 Symbol operator*(Symbol a, Symbol b) { return apply(Opcode::multiply, {a, b}); }
 Symbol operator/(Symbol a, Symbol b) { return apply(Opcode::divide, {a, b}); }
 
-#define DAGMILL_PRIMITIVE(name)                       \
-  template <typename... Rest>                         \
-  Symbol name(Symbol first, Rest... rest) {           \
-    return apply(Opcode::name, {first, rest...});     \
+#define DAGMILL_PRIMITIVE(name)                   \
+  template <typename... Rest>                     \
+  Symbol name(Symbol first, Rest... rest) {       \
+    return apply(Opcode::name, {first, rest...}); \
   }
 DAGMILL_PRIMITIVE(mul_add)
 DAGMILL_PRIMITIVE(abs)

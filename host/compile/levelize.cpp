@@ -85,7 +85,8 @@ class Levelizer {
         if (levels.last_use[value] == levels.wave_of[group]) readers[value].push_back(group);
       }
     }
-    std::ranges::stable_sort(by_level, {}, [&](std::uint32_t group) { return levels.wave_of[group]; });
+    std::ranges::stable_sort(by_level, {},
+                             [&](std::uint32_t group) { return levels.wave_of[group]; });
 
     std::vector<std::uint32_t> order;
     std::vector<std::uint8_t> seen(groups_.size());

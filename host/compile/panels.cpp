@@ -65,7 +65,8 @@ class PanelFinder {
     const Kind& left = program_.kinds[first.kind];
     const Kind& right = program_.kinds[group.kind];
     return right.op == Op::sum && group.fan_in > 0 && left.activation == right.activation &&
-           left.affine == right.affine && program_.bounds(first.kind) == program_.bounds(group.kind);
+           left.affine == right.affine &&
+           program_.bounds(first.kind) == program_.bounds(group.kind);
   }
 
   void add_columns(const Group& group) {

@@ -10,7 +10,8 @@ namespace dagmill {
 
 /// A program whose dense parts are strips of panels: the arrays behind a PanelView.
 struct Panels {
-  /// Where one of the program's weights is added in. Two edges between the same nodes share a place.
+  /// Where one of the program's weights is added in. Two edges between the same nodes share a
+  /// place.
   struct Placement {
     std::uint32_t weight;
     std::uint32_t place;  ///< In matrices without terms: [step][panel][256].

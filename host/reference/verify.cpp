@@ -12,7 +12,7 @@ namespace {
 
 template <typename T>
 Agreement::Worst worst_of_row(MatrixView<const T> got, const Matrix<double>& want,
- std::span<const double> scales, std::size_t row) {
+                              std::span<const double> scales, std::size_t row) {
   Agreement::Worst worst;
   for (std::size_t output = 0; output < got.columns; ++output) {
     const double value = got.row(row)[output];
@@ -30,7 +30,8 @@ std::vector<double> output_scales(const Matrix<double>& exact, const Matrix<floa
     for (std::size_t output = 0; output < scales.size(); ++output) {
       const double want = exact(row, output);
       if (!std::isfinite(want)) continue;
-      const double terms = std::abs(rounded(row, output) - want) / std::numeric_limits<float>::epsilon();
+      const double terms =
+          std::abs(rounded(row, output) - want) / std::numeric_limits<float>::epsilon();
       scales[output] = std::min(1.0, std::max({scales[output], std::abs(want), terms}));
       largest = std::max(largest, scales[output]);
     }
@@ -76,7 +77,8 @@ Verifier<T>::Verifier(const Model& model, MatrixView<const T> inputs,
   scales_ = output_scales(expected_, rounded);
   if constexpr (std::is_same_v<T, float>) {
     for (std::size_t row = 0; row < inputs.rows; ++row) {
-      ill_conditioned_[row] = worst_of_row<float>(rounded, expected_, scales_, row).error > tolerance_ / 4;
+      ill_conditioned_[row] =
+          worst_of_row<float>(rounded, expected_, scales_, row).error > tolerance_ / 4;
     }
   }
 }

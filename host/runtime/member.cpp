@@ -41,7 +41,9 @@ void bind_weights(Member& member, std::span<const double> uniforms) {
 
 Member make_member(const Model& model, std::shared_ptr<const Compiled> compiled,
                    std::span<const double> uniforms, const Options& options) {
-  Member member{.model = model, .compiled = std::move(compiled), .uniforms = {uniforms.begin(), uniforms.end()}};
+  Member member{.model = model,
+                .compiled = std::move(compiled),
+                .uniforms = {uniforms.begin(), uniforms.end()}};
   (options.precision == Precision::float64 ? bind_weights<double> : bind_weights<float>)(member,
                                                                                          uniforms);
   return member;

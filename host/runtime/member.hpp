@@ -36,7 +36,9 @@ struct Member {
   std::vector<double> uniforms;  ///< For binding the weights of another schedule.
 
   [[nodiscard]] const Program& program() const { return compiled->program; }
-  [[nodiscard]] std::shared_ptr<const Program> shared_program() const { return {compiled, &program()}; }
+  [[nodiscard]] std::shared_ptr<const Program> shared_program() const {
+    return {compiled, &program()};
+  }
   [[nodiscard]] bool has_weights() const {
     return std::visit([](const auto& values) { return !values.empty(); }, weights);
   }

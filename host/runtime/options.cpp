@@ -75,7 +75,9 @@ std::string_view to_string(CudaKernel kernel) {
   return kKernelNames.at(static_cast<std::size_t>(kernel));
 }
 
-std::string_view to_string(Racing racing) { return kRacingNames.at(static_cast<std::size_t>(racing)); }
+std::string_view to_string(Racing racing) {
+  return kRacingNames.at(static_cast<std::size_t>(racing));
+}
 
 std::string_view to_string(Math math) { return kMathNames.at(static_cast<std::size_t>(math)); }
 
@@ -87,7 +89,9 @@ Racing parse_racing(std::string_view name) {
   return parse_name<Racing>(kRacingNames, name, "a way of racing");
 }
 
-Math parse_math(std::string_view name) { return parse_name<Math>(kMathNames, name, "a kind of math"); }
+Math parse_math(std::string_view name) {
+  return parse_name<Math>(kMathNames, name, "a kind of math");
+}
 
 std::string_view to_string(Loss loss) { return kLossNames.at(static_cast<std::size_t>(loss)); }
 

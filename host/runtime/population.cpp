@@ -36,7 +36,7 @@ std::vector<Member> compile_all(std::span<const Model> models, const Options& op
 class Population::Impl {
  public:
   Impl(std::vector<Model> members, Options given)
-      : models(align_members(std::move(members))),
+      : models(align_members(std::move(members), given.notice)),
         options(complete(std::move(given), highest_precision(models))),
         engine(compile_all(models, options), options) {}
 

@@ -54,9 +54,9 @@ class Race {
 
   Racing racing_;
   std::vector<Contender> contenders_;
-  double savings_ = 0;  ///< The seconds that trials may yet lose.
+  double savings_ = 0;             ///< The seconds that trials may yet lose.
   double latest_pace_ = kUnknown;  ///< The leader's time, when the latest timed turn was given.
-  bool is_leader_fresh_ = false;  ///< Whether it was timed since a contender was last judged.
+  bool is_leader_fresh_ = false;   ///< Whether it was timed since a contender was last judged.
 };
 
 }  // namespace dagmill

@@ -119,15 +119,17 @@ class CudaLearner final : public Learner {
   static cuda::Load load(std::size_t rows) { return {cuda::Purpose::gradient, 1, rows, sizeof(T)}; }
 
   void run_pass(const StatePass& pass, const Pass& placed) const {
-    const cuda::Plan plan = make_plans({&placed.profile, 1}, load(1), gpu_, {.racing = Racing::off})[0];
+    const cuda::Plan plan =
+        make_plans({&placed.profile, 1}, load(1), gpu_, {.racing = Racing::off})[0];
     const cuda::Scratch values(gpu_, plan.value_bytes(), stream_);
     const cuda::Scratch inputs(gpu_, pass.inputs.size() * sizeof(T), stream_);
     check(Learning::gather(state_, placed.inputs, inputs.as<T>(), pass.inputs.size(), stream_),
           "binding weights");
-    queue_slice(plan, placed.tape,
-                placed.batch.with_rows({inputs.as<T>(), 1, pass.inputs.size()},
-                                       {state_ + pass.first_output, 1, pass.program.outputs.size()}),
-                values.as<T>(), stream_);
+    queue_slice(
+        plan, placed.tape,
+        placed.batch.with_rows({inputs.as<T>(), 1, pass.inputs.size()},
+                               {state_ + pass.first_output, 1, pass.program.outputs.size()}),
+        values.as<T>(), stream_);
   }
 
   void bind() {
@@ -183,12 +185,14 @@ class CudaLearner final : public Learner {
     constexpr std::size_t kMostParts = 256;  // One thread adds them up.
     constexpr std::size_t kWarpRows = cuda::kWarp * cuda::kPackBytes / sizeof(T);
     const std::size_t slice = std::bit_ceil(slice_rows(rows));
-    const std::size_t warps = patches_.count - (kSquareSide * kSquareSide - 1) * patches_.square_count;
+    const std::size_t warps =
+        patches_.count - (kSquareSide * kSquareSide - 1) * patches_.square_count;
     const std::size_t parts = std::bit_ceil(std::clamp<std::size_t>(
         kWarpsPerMultiprocessor * gpu_.multiprocessors / (warps + 1), 1, kMostParts));
     const std::size_t chunk = std::min(slice, std::clamp(slice / parts, kWarpRows, 16 * kWarpRows));
     return {.sum_count = program_.sum_count(),
-            .parts = static_cast<std::uint32_t>(std::min({parts, slice / chunk, (rows + chunk - 1) / chunk})),
+            .parts = static_cast<std::uint32_t>(
+                std::min({parts, slice / chunk, (rows + chunk - 1) / chunk})),
             .chunk_rows = static_cast<std::uint32_t>(chunk)};
   }
 
@@ -230,7 +234,8 @@ class CudaLearner final : public Learner {
       const MatrixView<T> outputs{inputs.data + rows * inputs.columns, rows,
                                   program.outputs.size()};
       stage(batch, first, inputs);
-      queue_slice(plan, rows_.tape, rows_.batch.with_rows(inputs, outputs), values.as<T>(), stream_);
+      queue_slice(plan, rows_.tape, rows_.batch.with_rows(inputs, outputs), values.as<T>(),
+                  stream_);
       const cuda::Slice slice{values.as<unsigned char>(), plan.value_bytes(),
                               static_cast<std::uint32_t>(plan.tile_bytes), first, rows};
       check(cuda::add_patches<T>(patches_, slice, totals, stream_), "launching a kernel");

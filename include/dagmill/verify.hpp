@@ -10,8 +10,8 @@
 
 namespace dagmill {
 
-/// |got - want| / max(scale, |want|). Equal infinities, or two NaNs, give 0, and any other pair with
-/// one that is not finite gives infinity.
+/// |got - want| / max(scale, |want|). Equal infinities, or two NaNs, give 0, and any other pair
+/// with one that is not finite gives infinity.
 double scaled_error(double got, double want, double scale = 1);
 
 /// 1e-11 for float64. For float32 it is 1e-4, or 1e-3 with `bf16x3` and 5e-2 with `fp16`.
@@ -46,9 +46,9 @@ struct Agreement {
 /// float32 reference strays by over a quarter of the tolerance: another order of the same sums
 /// could then stray by all of it.
 ///
-/// An output's scale is 1, or its largest value if that is less, so that zeros cannot pass for small
-/// numbers. One that is small only because its terms cancel has their scale, which shows in how far
-/// the float32 reference strays.
+/// An output's scale is 1, or its largest value if that is less, so that zeros cannot pass for
+/// small numbers. One that is small only because its terms cancel has their scale, which shows in
+/// how far the float32 reference strays.
 template <typename T>
 class Verifier {
  public:

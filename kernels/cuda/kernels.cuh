@@ -1,6 +1,7 @@
 #pragma once
 
-// The kernels that read a program, and their launchers. A file for each precision instantiates them.
+// The kernels that read a program, and their launchers. A file for each precision instantiates
+// them.
 
 #include <algorithm>
 #include <array>
@@ -31,7 +32,8 @@ DAGMILL_OP void stage_weights(const Arguments<T>& arguments, std::uint32_t job, 
   for (unsigned i = threadIdx.x; i < arguments.weight_packs; i += blockDim.x) {
     Pack<T> pack;
     if constexpr (kForm == Form::bound_jobs) {
-      const auto refs = load_constant<Array<std::uint32_t, kCount>>(batch.binding.refs + i * kCount);
+      const auto refs =
+          load_constant<Array<std::uint32_t, kCount>>(batch.binding.refs + i * kCount);
 #pragma unroll
       for (int k = 0; k < kCount; ++k) {
         pack.at[k] = __ldg(batch.binding.find(Ref::from_bits(refs.at[k]), job));
@@ -86,13 +88,15 @@ __global__ void __launch_bounds__(max_block_threads(kKernel, kForm), 1)
   T* const values = has_shared_values(kKernel)
                         ? dynamic_shared<T>()
                         : arguments.scratch + blockIdx.x * arguments.tile_values;
-  const Tile<T, kKernel, kForm> tile{reinterpret_cast<unsigned char*>(values), arguments.slot_bytes};
+  const Tile<T, kKernel, kForm> tile{reinterpret_cast<unsigned char*>(values),
+                                     arguments.slot_bytes};
 
   if constexpr (has_many_jobs(kForm)) {
     const std::uint32_t parts = arguments.job_parts;
     for (std::uint32_t part = blockIdx.x; part < batch.job_count * parts; part += gridDim.x) {
-      const std::uint32_t index =
-          batch.selection != nullptr ? batch.selection[part / parts] - batch.first_job : part / parts;
+      const std::uint32_t index = batch.selection != nullptr
+                                      ? batch.selection[part / parts] - batch.first_job
+                                      : part / parts;
       if (batch.active != nullptr && batch.active[index] == 0) continue;
       const bool has_own_program = kForm != Form::bound_jobs && batch.jobs != nullptr;
       run_job(arguments, tile, has_own_program ? batch.jobs[index] : batch.shared_job(index), index,

@@ -24,9 +24,9 @@ inline constexpr int kPackBytes = 16;
 /// two give the same bits. A form for one job finds its pointers in the constant bank, where they
 /// take no registers.
 enum class Form : std::uint8_t {
-  gather,    ///< For nodes with sources of their own: few registers, and many warps to hide latency.
-  grouped,   ///< For register groups.
-  staged,    ///< `grouped`, with all the weights in shared memory.
+  gather,   ///< For nodes with sources of their own: few registers, and many warps to hide latency.
+  grouped,  ///< For register groups.
+  staged,   ///< `grouped`, with all the weights in shared memory.
   backward,  ///< `grouped` with the ops of gradients.
 
   gather_jobs,   ///< `gather` for many jobs. Like the next, it can read θ in place.

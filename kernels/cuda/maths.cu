@@ -5,7 +5,7 @@
 #include "kernels/maths.hpp"
 
 extern "C" {
-#define DAGMILL_DEFINE(name)                                     \
+#define DAGMILL_DEFINE(name)                                    \
   __device__ float name##_f32(float x) { return std::name(x); } \
   __device__ double name##_f64(double x) { return std::name(x); }
 DAGMILL_MATHS_FUNCTIONS(DAGMILL_DEFINE)

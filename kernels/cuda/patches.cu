@@ -141,7 +141,8 @@ DAGMILL_OP void add_part(const PatchArguments& arguments, std::uint32_t patch) {
       continue;
     }
 #pragma unroll 1
-    for (int i = 0; i < kSide * kSide; ++i) add_chunk<1, kDense, true, T>(arguments, patch + i, chunk);
+    for (int i = 0; i < kSide * kSide; ++i)
+      add_chunk<1, kDense, true, T>(arguments, patch + i, chunk);
   }
 }
 
@@ -178,7 +179,8 @@ cudaError_t add_patches(PatchView patches, Slice slice, Totals totals, cudaStrea
     return Queue{stream}.launch(kernel, {(warps + block_warps - 1) / block_warps, parts},
                                 block_warps * kWarp, 0, &arguments);
   };
-  const cudaError_t status = run(entry_of(patch_kernel<T, true>), kBlockWarps<T, true>, patches.square_count);
+  const cudaError_t status =
+      run(entry_of(patch_kernel<T, true>), kBlockWarps<T, true>, patches.square_count);
   if (status != cudaSuccess) return status;
   return run(entry_of(patch_kernel<T, false>), kBlockWarps<T, false>,
              patches.count - kSquareSide * kSquareSide * patches.square_count);

@@ -41,8 +41,8 @@ DAGMILL_OP void multiply_strip(const PanelView& panels, const Strip& strip, Lane
   constexpr int kProducts = kPackRows<float>;
 
   const unsigned in_warp = threadIdx.x % kWarp;
-  const Slots* next_slots = reinterpret_cast<const Slots*>(panels.sources) +
-                            std::size_t{strip.sources} * 4 + in_warp % 4;
+  const Slots* next_slots =
+      reinterpret_cast<const Slots*>(panels.sources) + std::size_t{strip.sources} * 4 + in_warp % 4;
   const Weights* next_weights = reinterpret_cast<const Weights*>(panels.weights) +
                                 std::size_t{strip.weights} * kWarp + in_warp;
   Slots slots = load_constant<Slots>(next_slots);
@@ -80,8 +80,8 @@ DAGMILL_OP void multiply_strip(const PanelView& panels, const Strip& strip, Lane
       for (int pair = 2 * kTerms - 2; pair >= 0; --pair) {
 #pragma unroll
         for (int j = 0; j < kProducts; ++j) {
-          multiply_fragments<kMath>(weights.at[panel].terms[pair / 2].at, rounded[j].terms[pair % 2].at,
-                                    sums[panel][j]);
+          multiply_fragments<kMath>(weights.at[panel].terms[pair / 2].at,
+                                    rounded[j].terms[pair % 2].at, sums[panel][j]);
         }
       }
     }

@@ -78,8 +78,8 @@ struct RoundSlots {
   std::uint32_t words[kRound / kInWord];
 };
 
-// Two readers of the weights of `kNodes` nodes. For each edge of a round in turn, `take(edge)` gives
-// its weights, and `drop(edge)` says that they have been used.
+// Two readers of the weights of `kNodes` nodes. For each edge of a round in turn, `take(edge)`
+// gives its weights, and `drop(edge)` says that they have been used.
 
 /// Packed weights, in the widest loads. Those in device memory come from L2, so they are loaded a
 /// round ahead: into spare registers if they are few, and otherwise into those just used.
@@ -206,7 +206,8 @@ DAGMILL_OP void sum_nodes(const Task<Lane>& task, std::uint32_t node, Weights we
 
   // The first target has brought its neighbours into L1.
 #pragma unroll
-  for (int n = 0; n < kNodes; ++n) task.store(n == 0 ? first_target : task.target(node + n), sums[n]);
+  for (int n = 0; n < kNodes; ++n)
+    task.store(n == 0 ? first_target : task.target(node + n), sums[n]);
 }
 
 template <int kNodes, typename Lane>

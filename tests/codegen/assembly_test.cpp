@@ -45,32 +45,38 @@ struct MachineCode {
 
 template <typename T = float>
 MachineCode assemble(const Model& model, int architecture, bool is_baked = true) {
-  const Member member = compile(model, {Device::cpu(), sizeof(T) == 4 ? Precision::float32 : Precision::float64});
+  const Member member =
+      compile(model, {Device::cpu(), sizeof(T) == 4 ? Precision::float32 : Precision::float64});
   const std::span<const T> weights = std::get<std::vector<T>>(member.weights);
   const std::string stem = testing::TempDir() + "dagmill_assembly_" + std::to_string(getpid());
   MachineCode code;
   for (const std::string& module :
-       codegen::make_listing(member.program(), weights.first(is_baked ? weights.size() : 0), architecture).modules) {
+       codegen::make_listing(member.program(), weights.first(is_baked ? weights.size() : 0),
+                             architecture)
+           .modules) {
     std::ofstream(stem + ".ptx") << module;
-    const std::string command = DAGMILL_PTXAS " -v -arch=sm_" + std::to_string(architecture) + " '" + stem +
-                                ".ptx' -o '" + stem + ".cubin' 2>'" + stem + ".log'";
+    const std::string command = DAGMILL_PTXAS " -v -arch=sm_" + std::to_string(architecture) +
+                                " '" + stem + ".ptx' -o '" + stem + ".cubin' 2>'" + stem + ".log'";
     const int status = std::system(command.c_str());
     const std::string log = read_file(stem + ".log");
     if (status != 0) throw std::runtime_error(log);
     EXPECT_THAT(log, testing::Not(testing::HasSubstr("warning")));
     const std::regex spill(R"((\d+) bytes spill stores)");
-    for (std::sregex_iterator match(log.begin(), log.end(), spill); match != std::sregex_iterator(); ++match) {
+    for (std::sregex_iterator match(log.begin(), log.end(), spill); match != std::sregex_iterator();
+         ++match) {
       code.spilled_bytes += std::stoul((*match)[1]);
     }
-    code.instructions_an_edge += static_cast<double>(count_instructions(read_file(stem + ".cubin"))) /
-                                 static_cast<double>(member.program().edge_count);
+    code.instructions_an_edge +=
+        static_cast<double>(count_instructions(read_file(stem + ".cubin"))) /
+        static_cast<double>(member.program().edge_count);
   }
   for (const char* extension : {".ptx", ".cubin", ".log"}) fs::remove(stem + extension);
   return code;
 }
 
 class EveryArchitecture : public testing::TestWithParam<int> {};
-INSTANTIATE_TEST_SUITE_P(, EveryArchitecture, testing::Values(75, 90, 120), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, EveryArchitecture, testing::Values(75, 90, 120),
+                         testing::PrintToStringParamName());
 
 TEST_P(EveryArchitecture, AssemblesEveryKindOfNode) {
   for (const bool is_baked : {false, true}) {

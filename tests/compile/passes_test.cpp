@@ -57,14 +57,16 @@ TEST(Slots, FollowTheWidthOfTheGraphAndNotItsDepth) {
 }
 
 // One kernel at each position of each channel, and then the maximum of each 16.
-Model convolution_with_pooling(std::uint32_t positions, std::uint32_t channels, std::uint32_t taps = 3) {
+Model convolution_with_pooling(std::uint32_t positions, std::uint32_t channels,
+                               std::uint32_t taps = 3) {
   Builder builder;
   const Ref x = builder.add_inputs(positions + taps - 1);
   const Ref w = builder.add_parameter("w", {channels, taps});
   const auto sum = builder.add_function(Activation::relu);
   const auto max = builder.add_function(Reduce::max);
   for (std::uint32_t i = 0; i < channels * positions; ++i) {
-    builder.add_node(sum, RefList::run(x + i / channels, taps), RefList::run(w + i % channels * taps, taps));
+    builder.add_node(sum, RefList::run(x + i / channels, taps),
+                     RefList::run(w + i % channels * taps, taps));
   }
   for (std::uint32_t i = 0; i < channels * positions / 16; ++i) {
     const Ref first = Ref::value(i / channels * 16 * channels + i % channels);
@@ -109,7 +111,9 @@ TEST(Panels, TakeWhatIsDenseEnoughForTheMath) {
 }
 
 TEST(Panels, HoldTheMatricesOfAConvolutionOnce) {
-  const std::optional<Panels> panels = find_panels(reschedule(program_of(convolution_with_pooling(64, 32, 48)), {.fewest_waves = true}), Math::fp16);
+  const std::optional<Panels> panels = find_panels(
+      reschedule(program_of(convolution_with_pooling(64, 32, 48)), {.fewest_waves = true}),
+      Math::fp16);
   ASSERT_TRUE(panels);
   EXPECT_EQ(panels->strips.size(), 64);
   EXPECT_EQ(panels->place_count, 32 * 48);

@@ -76,7 +76,9 @@ auto with_arrays(const Backend& backend, Action action) {
 }
 
 Call call_of(const Backend& backend, std::span<const std::uint8_t> active = {}) {
-  return {.stream = backend.rows_on_device ? thread_stream() : nullptr, .active = active, .choice = backend.choice};
+  return {.stream = backend.rows_on_device ? thread_stream() : nullptr,
+          .active = active,
+          .choice = backend.choice};
 }
 
 Rows untouched(std::size_t rows, std::size_t columns) {
@@ -88,9 +90,12 @@ Rows untouched(std::size_t rows, std::size_t columns) {
 std::vector<Backend> every_panel_kernel() {
   std::vector<Backend> backends;
   for (const Math math : {Math::bf16x3, Math::fp16}) {
-    for (const CudaKernel kernel : {CudaKernel::shared_tile, CudaKernel::cached_tile, CudaKernel::wave}) {
-      const Tuning tuning{.cuda_kernel = kernel, .tile_bytes = 128 << (backends.size() + backends.size() / 3) % 3};
-      backends.push_back({"cuda_" + std::string(to_string(kernel)) + "_" + std::string(to_string(math)) + "_float32",
+    for (const CudaKernel kernel :
+         {CudaKernel::shared_tile, CudaKernel::cached_tile, CudaKernel::wave}) {
+      const Tuning tuning{.cuda_kernel = kernel,
+                          .tile_bytes = 128 << (backends.size() + backends.size() / 3) % 3};
+      backends.push_back({"cuda_" + std::string(to_string(kernel)) + "_" +
+                              std::string(to_string(math)) + "_float32",
                           {Device::cuda(), Precision::float32, 0, tuning, math},
                           backends.size() % 2 == 0});
     }

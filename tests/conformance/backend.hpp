@@ -63,7 +63,9 @@ struct Backend {
   /// Seeded inputs that use all the bits of this precision.
   [[nodiscard]] Rows rows(std::size_t count, std::size_t columns, std::uint64_t seed = 0) const;
   [[nodiscard]] bool is_single() const { return options.precision == Precision::float32; }
-  [[nodiscard]] double tolerance() const { return default_tolerance(*options.precision, options.math); }
+  [[nodiscard]] double tolerance() const {
+    return default_tolerance(*options.precision, options.math);
+  }
   /// The same bits or, where panels may have made only one of the two, close values.
   [[nodiscard]] testing::AssertionResult agree(const Rows& got, const Rows& want) const;
   [[nodiscard]] testing::AssertionResult matches_reference(const Model& model,

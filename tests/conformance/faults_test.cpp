@@ -212,7 +212,8 @@ TEST_F(Simulated, TheWavesOfASmallBatchAreAGraphFromTheSecondCallOn) {
   for (const std::size_t graph_launches : {0, 1, 1}) {
     const Rows inputs = backend.rows(3, 4, cuda_on_cpu::activity().calls);
     const std::size_t before = cuda_on_cpu::activity().graph_launches;
-    EXPECT_TRUE(is_close(backend.evaluate(evaluator, inputs), reference_outputs(model_, inputs), 1e-4));
+    EXPECT_TRUE(
+        is_close(backend.evaluate(evaluator, inputs), reference_outputs(model_, inputs), 1e-4));
     EXPECT_EQ(cuda_on_cpu::activity().graph_launches - before, graph_launches);
   }
 }

@@ -45,7 +45,8 @@ TEST_P(EveryPanelKernel, ErrsAboutAsMuchAsItsMathSays) {
     const Evaluator evaluator(model, backend_.options);
     ASSERT_THAT(evaluator.describe_kernel(35), HasSubstr("panels"));
     const Rows inputs = backend_.rows(35, model.input_count());
-    const double error = relative_norm(backend_.evaluate(evaluator, inputs), reference_outputs(model, inputs));
+    const double error =
+        relative_norm(backend_.evaluate(evaluator, inputs), reference_outputs(model, inputs));
     EXPECT_LT(error, 2 * expected);
     EXPECT_GT(error, expected / 20);
   }
@@ -59,7 +60,8 @@ TEST_P(EveryPanelKernel, GivesARowTheSameBitsInAnyBatchAndKernel) {
   backend_.options.tuning = {};
   const Evaluator evaluator(model, backend_.options);
   for (const auto& [first, count] : {std::pair(4, 1), {5, 1}, {6, 33}, {3, 7}}) {
-    EXPECT_TRUE(has_same_bits(backend_.evaluate(evaluator, slice(inputs, first, count)), slice(want, first, count)));
+    EXPECT_TRUE(has_same_bits(backend_.evaluate(evaluator, slice(inputs, first, count)),
+                              slice(want, first, count)));
   }
 }
 
@@ -69,7 +71,8 @@ TEST_P(EveryPanelKernel, KeepsWhatIsNotFiniteOrOutOfRangeToItsOwnEdges) {
   for (std::size_t row = 0; row < inputs.rows(); ++row) {
     inputs(row, 3 + row) = std::array{kInf, -kInf, kNan, 1e6, 0.5}[row % 5];
   }
-  EXPECT_TRUE(is_close(backend_.evaluate(model, inputs), reference_outputs(model, inputs), backend_.tolerance()));
+  EXPECT_TRUE(is_close(backend_.evaluate(model, inputs), reference_outputs(model, inputs),
+                       backend_.tolerance()));
 }
 
 TEST_P(EveryPanelKernel, GivesWayToExactSumsWithANoticeWhereItWouldStray) {
@@ -79,10 +82,12 @@ TEST_P(EveryPanelKernel, GivesWayToExactSumsWithANoticeWhereItWouldStray) {
   const Model model = pruned_mlp({{32, 32, 16}});
   std::vector<double> cancelling(model.theta().begin(), model.theta().end());
   for (std::size_t node = 0; node < 32; ++node) {
-    for (std::size_t i = 0; i < 32; ++i) cancelling[node * 32 + i] = cancelling[i] + node * 1e-7 * i;
+    for (std::size_t i = 0; i < 32; ++i)
+      cancelling[node * 32 + i] = cancelling[i] + node * 1e-7 * i;
     cancelling[32 * 32 + node] = 0;
   }
-  for (std::size_t i = 0; i < 16 * 32; ++i) cancelling[33 * 32 + i] = (i % 2 == 0 ? 1 : -1) * (100.0 + i / 2);
+  for (std::size_t i = 0; i < 16 * 32; ++i)
+    cancelling[33 * 32 + i] = (i % 2 == 0 ? 1 : -1) * (100.0 + i / 2);
   std::vector<double> infinite(model.theta().begin(), model.theta().end());
   infinite[7] = kInf;
 
@@ -93,7 +98,8 @@ TEST_P(EveryPanelKernel, GivesWayToExactSumsWithANoticeWhereItWouldStray) {
   exact.options.math = Math::exact;
   for (const std::vector<double>& theta : {cancelling, infinite}) {
     evaluator.set_checkpoint(Checkpoint(theta));
-    EXPECT_TRUE(has_same_bits(backend_.evaluate(evaluator, inputs), exact.evaluate(evaluator.model(), inputs)));
+    EXPECT_TRUE(has_same_bits(backend_.evaluate(evaluator, inputs),
+                              exact.evaluate(evaluator.model(), inputs)));
   }
   EXPECT_THAT(notices, testing::ElementsAre(HasSubstr("strays"), HasSubstr("out of its range")));
   evaluator.set_checkpoint(model.checkpoint());

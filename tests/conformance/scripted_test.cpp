@@ -122,7 +122,8 @@ TEST_F(SimulatedRace, BakedCodeIsNeverUsedForAnotherCheckpoint) {
 }
 
 TEST_F(SimulatedRace, SlowCodeIsNotAdopted) {
-  cuda_on_cpu::follow({[](const KernelRun& run) { return run.is_generated ? 9 * kUsual : kUsual; }});
+  cuda_on_cpu::follow(
+      {[](const KernelRun& run) { return run.is_generated ? 9 * kUsual : kUsual; }});
   const std::size_t before = cuda_on_cpu::activity().libraries;
   EXPECT_THAT(settle(make(Racing::eager)), Not(testing::ContainsRegex("generated|baked")));
   EXPECT_EQ(cuda_on_cpu::activity().libraries - before, 2);
@@ -134,7 +135,8 @@ TEST_F(SimulatedRace, CodeThatIsWrongOrFailsToLoadLeavesTheOtherKernelsRunning) 
   inputs_ = backend_.rows(3, 4);
   want_ = backend_.evaluate(model_, inputs_);
   for (const auto& [right, wrong] :
-       {std::pair(R"(max\.NaN\.f32 (\S+) (\S+), (\S+);)", "setp.lt.f32 %p0, $3, $2; selp.f32 $1 $2, $3, %p0;"),
+       {std::pair(R"(max\.NaN\.f32 (\S+) (\S+), (\S+);)",
+                  "setp.lt.f32 %p0, $3, $2; selp.f32 $1 $2, $3, %p0;"),
         {R"(f32 %v1, \[%row\+4\])", "f32 %v1, [%row+0]"},
         {R"(setp\.ge\.u32 %test, %index, %a;)", "setp.eq.u32 %test, %index, 132; @%test ret; $&"},
         {"fma", "mystery"}}) {
@@ -143,7 +145,8 @@ TEST_F(SimulatedRace, CodeThatIsWrongOrFailsToLoadLeavesTheOtherKernelsRunning) 
                            ptx = std::regex_replace(ptx, pattern, with);
                          }});
     calls_ = 0;
-    EXPECT_THAT(settle(make(Racing::eager)), Not(testing::ContainsRegex("generated|baked"))) << wrong;
+    EXPECT_THAT(settle(make(Racing::eager)), Not(testing::ContainsRegex("generated|baked")))
+        << wrong;
     EXPECT_TRUE(refuses<DeviceError>([&] { Evaluator(model_, gpu(CudaKernel::baked).options); }));
   }
 }

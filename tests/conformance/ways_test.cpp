@@ -25,7 +25,8 @@ std::set<std::string> ways_until_settled(Backend backend, MakeCall make_call) {
 }
 
 bool any_has(const std::set<std::string>& ways, std::string_view words) {
-  return std::ranges::any_of(ways, [&](const std::string& way) { return way.find(words) != std::string::npos; });
+  return std::ranges::any_of(
+      ways, [&](const std::string& way) { return way.find(words) != std::string::npos; });
 }
 
 // Its compiled schedule pools each window before the next is computed.
@@ -35,7 +36,8 @@ Model many_windows() {
   const Ref x = builder.add_inputs(2);
   for (std::uint32_t i = 0; i < kWindows; ++i) {
     const Ref a = builder.add_node({{x, builder.constant(i / 1024.0)}, x + 1}, Activation::relu);
-    const Ref b = builder.add_node({{x + 1, builder.constant(i / -512.0)}, x}, {Reduce::max, "tanh(2 * x + 1)"});
+    const Ref b = builder.add_node({{x + 1, builder.constant(i / -512.0)}, x},
+                                   {Reduce::max, "tanh(2 * x + 1)"});
     builder.add_output(builder.add_node({{a, b}}));
   }
   return Model(std::move(builder).build());
@@ -57,7 +59,8 @@ TEST_P(OneGpu, EveryWayForCheckpointsGivesTheSameBits) {
   backend_.options.tuning.racing = Racing::eager;
   const Model model = pruned_mlp({{3, 9, 2}});
   const Evaluator evaluator(model, backend_.options);
-  const Members members{.evaluator = &evaluator, .checkpoints = backend_.rows(2, model.theta().size())};
+  const Members members{.evaluator = &evaluator,
+                        .checkpoints = backend_.rows(2, model.theta().size())};
   const Stack inputs{backend_.rows(3, 3), 2, true};
   const auto ways = ways_until_settled(
       backend_, [&](const Backend& backend) { return backend.evaluate(members, inputs).rows; });
@@ -71,7 +74,8 @@ TEST_P(OneGpu, EveryWayToAGradientGivesTheSameBits) {
   const Backpropagator backpropagator(model, backend_.options);
   const Rows inputs = backend_.rows(40, 9);
   const auto ways = ways_until_settled(backend_, [&](const Backend& backend) {
-    return backend.gradient(backpropagator, model.theta().size(), inputs, backend.rows(40, 2)).theta;
+    return backend.gradient(backpropagator, model.theta().size(), inputs, backend.rows(40, 2))
+        .theta;
   });
   EXPECT_GT(ways.size(), 2);
 }
@@ -93,7 +97,8 @@ TEST_P(OneGpu, AnotherScheduleGivesTheSameBits) {
 
 // Too many values are alive for registers, and their sums take them in orders that disagree.
 TEST_P(OneGpu, CodeForEachWaveGivesTheSameBits) {
-  const Model model = random_dag({.inputs = 260, .nodes = 150, .outputs = 9, .fan_in = 9, .seed = 2});
+  const Model model =
+      random_dag({.inputs = 260, .nodes = 150, .outputs = 9, .fan_in = 9, .seed = 2});
   const Rows inputs = backend_.rows(135, model.input_count());
   const Rows want = backend_.evaluate(model, inputs);
   backend_.options.tuning.cuda_kernel = CudaKernel::generated;
@@ -109,8 +114,12 @@ class DeviceRows {
       : result_(members * inputs.rows(), outputs),
         from_(upload(inputs.values().data(), inputs.values().size_bytes())),
         to_(upload(result_.values().data(), result_.values().size_bytes())),
-        inputs{{static_cast<double*>(from_.get()), inputs.rows(), inputs.columns(), inputs.columns(), Memory::cuda()}, members, 0},
-        outputs{{static_cast<double*>(to_.get()), inputs.rows(), outputs, outputs, Memory::cuda()}, members} {
+        inputs{{static_cast<double*>(from_.get()), inputs.rows(), inputs.columns(),
+                inputs.columns(), Memory::cuda()},
+               members,
+               0},
+        outputs{{static_cast<double*>(to_.get()), inputs.rows(), outputs, outputs, Memory::cuda()},
+                members} {
     fetch();
   }
 
@@ -133,7 +142,8 @@ TEST_P(OneGpu, ACapturedCallKeepsItsWeightsWhenTheModelChangesAndGoes) {
   const Model model = random_dag({.seed = 4});
   const Rows inputs = backend_.rows(37, model.input_count());
   const Rows want = backend_.evaluate(model, inputs);
-  for (const CudaKernel kernel : {CudaKernel::automatic, CudaKernel::cached_tile, CudaKernel::wave, CudaKernel::baked}) {
+  for (const CudaKernel kernel :
+       {CudaKernel::automatic, CudaKernel::cached_tile, CudaKernel::wave, CudaKernel::baked}) {
     backend_.options.tuning = {.cuda_kernel = kernel, .racing = Racing::eager};
     DeviceRows rows(inputs, 1, model.output_count());
     auto evaluator = std::make_unique<Evaluator>(model, backend_.options);

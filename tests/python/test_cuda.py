@@ -200,6 +200,42 @@ def test_copies_and_models_outlive_their_queued_work(mutable_library, slow):
         assert_array_equal(mutable_library.download(z), want)
 
 
+@pytest.mark.parametrize("kernel", ["automatic", "cached_tile", "wave", "generated"])
+def test_a_graph_that_pytorch_captures_keeps_its_model_and_mask(model, x, kernel):
+    torch = Torch().module
+    on_gpu = model.to("cuda", tuning=dagmill.Tuning(cuda_kernel=kernel, racing="eager"))
+    population = dagmill.Population([model, model], device="cuda")
+    want, rows = on_gpu(x[::-1]), torch.from_numpy(x).cuda()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        y, ys = on_gpu(rows), population(rows, active=[False, True])
+        on_gpu.set_checkpoint(2 * model.theta)
+        del on_gpu, population
+    model.to("cuda", precision="float64")(x)  # Takes any memory that was freed.
+    rows.copy_(rows.flip(0))
+    graph.replay()
+    assert_array_equal(y.cpu(), want)
+    assert_array_equal(ys.cpu(), [want * np.nan, want])
+
+
+@pytest.mark.parametrize(("math", "error"), [("bf16x3", 1e-4), ("fp16", 1e-2)])
+def test_math_lets_dense_layers_use_the_tensor_cores(random, math, error):
+    exact = dagmill.generate("dense", device="cuda")
+    model, x = exact.to(math=math), random.uniform(-1, 1, (100, 32)).astype(np.float32)
+    assert f"{math} panels" in model.inspect()["kernel"]
+    assert 0 < np.abs(model(x) - exact(x)).max() < error
+    with pytest.warns(UserWarning, match="exactly"):
+        model.set_checkpoint(np.where(np.arange(model.parameter_count) == 0, np.inf, model.theta))
+
+
+def test_a_process_ends_while_code_is_being_generated(run_python):
+    output = run_python("""
+        import numpy as np, dagmill
+        model = dagmill.generate("dense", device="cuda", tuning=dagmill.Tuning(racing="eager"))
+        print(model(np.ones((9, 32), np.float32)).shape)
+    """)
+    assert output == "(9, 8)\n"
+
+
 def test_jax_waits_and_is_waited_for(slow):
     jax, (model, x, want) = Jax(), slow
     matrix = jax.module.numpy.zeros((4096, 4096))

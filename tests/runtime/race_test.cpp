@@ -20,7 +20,8 @@ struct Outcome {
 };
 
 // `seconds(contender, call)` is the time of a call of 1,000 rows.
-Outcome settle(Race& race, const std::function<double(std::size_t, int)>& seconds, Race::Absent absent = {}) {
+Outcome settle(Race& race, const std::function<double(std::size_t, int)>& seconds,
+               Race::Absent absent = {}) {
   Outcome outcome;
   double needed = 0;
   double lost = 0;
@@ -44,7 +45,8 @@ TEST(Race, FindsANearlyFastestContenderAndLosesAtMostATwentieth) {
     std::vector<double> times(2 + random() % 20);
     for (double& time : times) time = scale * std::uniform_real_distribution(1.0, 3.0)(random);
     Race race(times.size(), Racing::gradual);
-    const Outcome outcome = settle(race, [&](std::size_t contender, int) { return times[contender]; });
+    const Outcome outcome =
+        settle(race, [&](std::size_t contender, int) { return times[contender]; });
     ASSERT_TRUE(race.is_settled({}));
     EXPECT_LE(times[outcome.leader] * 0.95, std::ranges::min(times));
     EXPECT_LE(outcome.lost_share, 0.05);
@@ -53,7 +55,8 @@ TEST(Race, FindsANearlyFastestContenderAndLosesAtMostATwentieth) {
 
 TEST(Race, PaysOffAVerySlowTrialBeforeTheNext) {
   Race race(3, Racing::gradual);
-  const Outcome outcome = settle(race, [](std::size_t contender, int) { return contender == 1 ? 0.5 : 0.01; });
+  const Outcome outcome =
+      settle(race, [](std::size_t contender, int) { return contender == 1 ? 0.5 : 0.01; });
   EXPECT_EQ(outcome.leader, 0);
   EXPECT_LE(outcome.lost_share, 0.05);
 }
@@ -64,13 +67,16 @@ TEST(Race, IsSwayedNeitherByAColdStartNorByOneLuckyRun) {
   while (!race.is_settled({})) {
     const std::size_t contender = race.next(1, {}, true).contender;
     const bool is_first = runs[contender]++ == 0;
-    race.record(contender, 1, std::array{1.0, is_first ? 50 : 0.8, is_first ? 0.1 : 1.2}[contender]);
+    race.record(contender, 1,
+                std::array{1.0, is_first ? 50 : 0.8, is_first ? 0.1 : 1.2}[contender]);
   }
   EXPECT_EQ(race.leader({}), 1);
 }
 
 TEST(Race, WaitsForALatecomerAndDoesWithoutItAgain) {
-  const auto seconds = [](std::size_t contender, int) { return std::array{1e-3, 1e-4, 5e-4}[contender]; };
+  const auto seconds = [](std::size_t contender, int) {
+    return std::array{1e-3, 1e-4, 5e-4}[contender];
+  };
   Race race(3, Racing::eager);
   const Race::Absent without(0b010);
   EXPECT_EQ(settle(race, seconds, without).leader, 2);

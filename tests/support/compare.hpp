@@ -51,7 +51,8 @@ inline testing::AssertionResult is_close(const Matrix<double>& got, const Matrix
     if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
   }
   const double floor = largest > 0 ? std::min(1.0, largest) : 1;
-  return each_matches(got, want, [=](double a, double b) { return error_of(a, b, floor) <= tolerance; });
+  return each_matches(got, want,
+                      [=](double a, double b) { return error_of(a, b, floor) <= tolerance; });
 }
 
 /// All NaNs count as the same.

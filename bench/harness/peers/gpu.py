@@ -13,9 +13,9 @@ from harness.peers.waves import by_waves, dense_product, sparse_product
 from harness.timing import Effort, Run, Settings, explain, race, tune
 from harness.workload import Workload
 
-_EFFORT = Effort(sample_seconds=0.02, rounds=5, tuning_seconds=2.5)
+_EFFORT = Effort(sample_seconds=0.02, rounds=5, tuning_seconds=1.2)
 _MOST_SCRATCH_VALUES = 1 << 29
-_TF32_TOLERANCE = 0.1
+_COARSE_PEERS, _COARSE_TOLERANCE = ("TF32", "half"), 0.1
 
 
 class Peers:
@@ -93,14 +93,20 @@ class Peers:
             make = partial(by_waves, self._workload, product, chunk, self._device, **layout)
             yield f"{name}, {chunk} rows", partial(self._capture, make, chunk)
 
-    def _dense(self) -> Settings:
+    def _dense(self, by_waves: bool = True) -> Settings:
         graph = self._workload.graph
         for chunk in self._chunks():
             for name in self._forms:
                 make = partial(self._forms.__getitem__, name)
                 yield f"{name}, {chunk} rows", partial(self._capture, make, chunk)
-            if graph and not graph.layers and not self._compiled:
+            if by_waves and graph and not graph.layers and not self._compiled:
                 yield from self._by_waves("dense waves", dense_product, chunk)
+
+    def _half(self) -> Settings:
+        """Its rows come and go in half precision, as its user would hold them. So it runs last."""
+        self._x, self._y = self._x.half(), self._y.half()
+        self._forms = dict(forms(self._workload, self._device, dtype=torch.float16))
+        yield from self._dense(by_waves=False)
 
     def _sparse(self) -> Settings:
         first = self._chunks()[0]
@@ -118,10 +124,15 @@ class Peers:
 
     def measure(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """A peer at a time, so that a fault on the device loses none that came before."""
-        peers = {"cuBLAS": self._dense, "TF32": self._dense, "cuSPARSE": self._sparse}
+        peers = {
+            "cuBLAS": self._dense,
+            "TF32": self._dense,
+            "cuSPARSE": self._sparse,
+            "half": self._half,
+        }
         for name, settings in ({"compile": self._dense} if self._compiled else peers).items():
             self._allow_tf32(name == "TF32")
-            tolerance = {"tolerance": _TF32_TOLERANCE} if name == "TF32" else {}
+            tolerance = {"tolerance": _COARSE_TOLERANCE} if name in _COARSE_PEERS else {}
             check = partial(self._workload.check, rows=self._rows, **tolerance)
             entry = tune(name, settings(), check, _EFFORT)
             race([entry], _EFFORT)

@@ -17,7 +17,7 @@ Forward = Callable[[Tensor], Tensor]
 Array = TypeVar("Array")
 
 MOST_DENSE_WEIGHTS = 1 << 25
-MOST_UNROLLED_EDGES = 1000
+MOST_UNROLLED_EDGES = 2000
 
 IN_PLACE: dict[int, Forward] = {
     g.IDENTITY: lambda y: y,
@@ -109,12 +109,17 @@ def _fused(net: nn.Sequential) -> Forward:
     return forward
 
 
-def batched_checkpoints(workload: Workload, device: str, members: slice = slice(None)) -> Forward:
+def batched_checkpoints(
+    workload: Workload,
+    device: str,
+    members: slice = slice(None),
+    dtype: torch.dtype = torch.float32,
+) -> Forward:
     """The weights are repacked beforehand, which is not timed."""
     state = load_file(workload.checkpoint_file)
     shapes = [state[f"{i}.weight"].shape for i in range(len(state) // 2)]
     sizes = [size for outputs, inputs in shapes for size in (outputs * inputs, outputs)]
-    parts = torch.from_numpy(workload.thetas[members]).to(device).split_with_sizes(sizes, 1)
+    parts = torch.from_numpy(workload.thetas[members]).to(device, dtype).split_with_sizes(sizes, 1)
     layers = [
         (weight.reshape(-1, *shape).mT.contiguous(), bias[:, None].contiguous())
         for shape, weight, bias in zip(shapes, parts[::2], parts[1::2], strict=True)
@@ -128,16 +133,16 @@ def batched_checkpoints(workload: Workload, device: str, members: slice = slice(
     return forward
 
 
-def _batched_blocks(graph: Graph, device: str) -> Forward | None:
+def _batched_blocks(graph: Graph, device: str, dtype: torch.dtype) -> Forward | None:
     """For layers of dense blocks: a gather and a batched product each, on [value, row]."""
     steps = []
     start = 1
     for wave in graph.schedule.waves:
         if not graph.layers or (blocks := wave.blocks()) is None:
             return None
-        weights = torch.from_numpy(blocks[0]).to(device)
+        weights = torch.from_numpy(blocks[0]).to(device, dtype)
         sources = torch.from_numpy(blocks[1].ravel() - start).to(device)
-        bias = torch.from_numpy(wave.bias[:, None]).to(device) if wave.bias.any() else None
+        bias = torch.from_numpy(wave.bias[:, None]).to(device, dtype) if wave.bias.any() else None
         steps.append((weights, sources, bias, IN_PLACE[int(wave.activations[0])]))
         start = wave.start
     outputs = torch.from_numpy(graph.schedule.outputs - start).to(device)
@@ -149,6 +154,24 @@ def _batched_blocks(graph: Graph, device: str) -> Forward | None:
             y = torch.bmm(weights, gathered).view(-1, len(x))
             y = activate(y if bias is None else y.add_(bias))
         return y.index_select(0, outputs).T
+
+    return forward
+
+
+def _circuit(workload: Workload, device: str) -> Forward:
+    """Two gathers and an addition for each level, on [value, row]."""
+    gates = np.fromfile(workload.folder / "gates.int32", np.int32).reshape(-1, 3)
+    levels = [
+        (bool(level[0, 0]), torch.from_numpy(level[:, 1:].T - level[:, 1:].min()).to(device))
+        for level in np.split(gates, np.flatnonzero(np.diff(gates[:, 0])) + 1)
+    ]
+
+    def forward(x: Tensor) -> Tensor:
+        y = x.T.contiguous()
+        for takes_logsumexp, sources in levels:
+            a, b = y.index_select(0, sources[0]), y.index_select(0, sources[1])
+            y = torch.logaddexp(a, b) if takes_logsumexp else a + b
+        return y.T
 
     return forward
 
@@ -182,18 +205,22 @@ def unrolled(graph: Graph, library: Any) -> Callable[[Array], Array] | None:
     return forward
 
 
-def forms(workload: Workload, device: str, compiled: bool = False) -> Iterator[tuple[str, Forward]]:
+def forms(
+    workload: Workload, device: str, compiled: bool = False, dtype: torch.dtype = torch.float32
+) -> Iterator[tuple[str, Forward]]:
     """Every form by dense products. With `compiled`, those that `torch.compile` can improve."""
     if workload.kind == "checkpoints":
-        yield "bmm", batched_checkpoints(workload, device)
+        yield "bmm", batched_checkpoints(workload, device, dtype=dtype)
+    if workload.kind == "circuit":
+        yield "gathers", _circuit(workload, device)
     graph = workload.graph
     if graph and compiled and (formula := unrolled(graph, torch)):
         yield "unrolled", formula
-    if graph and (blocks := _batched_blocks(graph, device)):
+    if graph and (blocks := _batched_blocks(graph, device, dtype)):
         yield "batched blocks", blocks
     if (net := module(workload)) is None:
         return
-    net = net.to(device).requires_grad_(False)
+    net = net.to(device, dtype).requires_grad_(False)
     if not graph:
         yield "layers", net
     elif not compiled and isinstance(net, nn.Sequential) and workload.kind != "challenge":
@@ -201,7 +228,7 @@ def forms(workload: Workload, device: str, compiled: bool = False) -> Iterator[t
     if workload.kind == "conv" and (other := module(workload)):
         yield (
             "channels last",
-            other.requires_grad_(False).to(device, memory_format=torch.channels_last),
+            other.requires_grad_(False).to(device, dtype, memory_format=torch.channels_last),
         )
 
 

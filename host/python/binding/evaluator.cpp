@@ -10,26 +10,24 @@
 namespace dagmill::python {
 namespace {
 
-std::optional<CudaKernel> find_cuda_kernel(std::string_view name) {
-  for (const CudaKernel kernel : {CudaKernel::automatic, CudaKernel::shared_tile,
-                                  CudaKernel::cached_tile, CudaKernel::wave}) {
-    if (to_string(kernel) == name) return kernel;
-  }
-  return std::nullopt;
+void warn(std::string_view notice) {
+  const nb::gil_scoped_acquire gil;
+  nb::module_::import_("dagmill._errors").attr("warn")(notice);
 }
 
 void construct_options(Options* self, std::string_view device,
-                       std::optional<std::string_view> precision, int threads, bool specialize,
-                       int group_width, std::string instruction_set, std::string_view cuda_kernel,
-                       int tile_bytes, int block_threads) {
-  const CudaKernel kernel = known(find_cuda_kernel(cuda_kernel), cuda_kernel,
-                                  "a kernel; use automatic, shared_tile, cached_tile or wave");
-  new (self)
-      Options{.device = Device::parse(device),
-              .precision = precision ? std::optional(parse_precision(*precision)) : std::nullopt,
-              .threads = threads,
-              .tuning = {specialize, group_width, std::move(instruction_set), kernel, tile_bytes,
-                         block_threads}};
+                       std::optional<std::string_view> precision, int threads,
+                       std::string_view math, bool specialize, int group_width,
+                       std::string instruction_set, std::string_view cuda_kernel, int tile_bytes,
+                       int block_threads, std::string_view racing) {
+  new (self) Options{
+      .device = Device::parse(device),
+      .precision = precision ? std::optional(parse_precision(*precision)) : std::nullopt,
+      .threads = threads,
+      .tuning = {specialize, group_width, std::move(instruction_set),
+                 parse_cuda_kernel(cuda_kernel), tile_bytes, block_threads, parse_racing(racing)},
+      .math = parse_math(math),
+      .notice = warn};
 }
 
 nb::typed<nb::dict, nb::str, nb::int_> to_dict(const Summary& summary) {
@@ -95,9 +93,9 @@ std::vector<double> population_loss(const Population& population, std::string_vi
 
 void bind_evaluator(nb::module_& module) {
   nb::class_<Options>(module, "Options")
-      .def("__init__", construct_options, "device"_a, "precision"_a.none(), "threads"_a,
+      .def("__init__", construct_options, "device"_a, "precision"_a.none(), "threads"_a, "math"_a,
            "specialize"_a, "group_width"_a, "instruction_set"_a, "cuda_kernel"_a, "tile_bytes"_a,
-           "block_threads"_a)
+           "block_threads"_a, "racing"_a)
       .def_prop_ro("device", [](const Options& options) { return to_string(options.device); });
 
   nb::class_<Evaluator>(module, "Evaluator")
@@ -108,6 +106,7 @@ void bind_evaluator(nb::module_& module) {
            "stream"_a, "active"_a.none(), WithoutGil())
       .def("set_checkpoint", &Evaluator::set_checkpoint, "checkpoint"_a, WithoutGil())
       .def("describe_kernel", &Evaluator::describe_kernel, "rows"_a, WithoutGil())
+      .def("ptx", &Evaluator::ptx, WithoutGil())
       .def("summary", [](const Evaluator& evaluator) { return to_dict(evaluator.summary()); })
       .def_prop_ro("model", &Evaluator::model);
 

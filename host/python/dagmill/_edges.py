@@ -13,7 +13,7 @@ from . import _core
 from ._errors import InputError, warn
 from ._libraries import Array, Precision, to_numpy, to_vector
 from ._model import Model
-from ._options import Device, Options, Tuning
+from ._options import Device, Math, Options, Tuning
 
 
 def from_edges(
@@ -31,6 +31,7 @@ def from_edges(
     precision: Precision = "float32",
     threads: int | None = None,
     tuning: Tuning | None = None,
+    math: Math = "exact",
 ) -> Model:
     """A graph whose edge i leads from vertex ``sources[i]`` to vertex ``targets[i]``.
 
@@ -47,7 +48,7 @@ def from_edges(
         activation: A name or an expression in x, for all nodes or for each.
         reduce: For all nodes or for each.
     """
-    options = Options.of(device, precision, threads, tuning)
+    options = Options.of(device, precision, threads, tuning, math)
     sources, targets = _vertices(sources, "sources"), _vertices(targets, "targets")
     outputs = _vertices(outputs, "outputs")
     if nodes is None:
@@ -92,6 +93,7 @@ def from_layers(
     precision: Precision = "float32",
     threads: int | None = None,
     tuning: Tuning | None = None,
+    math: Math = "exact",
 ) -> Model:
     """A stack of layers ``activation(x @ W + bias)``, with an edge for each entry of each W.
 
@@ -103,7 +105,7 @@ def from_layers(
         biases: One number for all nodes, or for each layer a number, a vector or None.
         activation: A name or an expression in x, for all layers (the last too) or for each.
     """
-    options = Options.of(device, precision, threads, tuning)
+    options = Options.of(device, precision, threads, tuning, math)
     matrices = [matrix if hasattr(matrix, "tocsc") else to_numpy(matrix) for matrix in weights]
     if not matrices or any(matrix.ndim != 2 for matrix in matrices):
         raise InputError("weights must be a list of one or more matrices")

@@ -12,7 +12,7 @@ from ._checkpoint import Checkpoint, CheckpointLike, Path
 from ._errors import warn
 from ._libraries import Precision
 from ._model import Model
-from ._options import Device, Options, Tuning
+from ._options import Device, Math, Options, Tuning
 from ._population import Population
 
 
@@ -24,6 +24,7 @@ def load(
     threads: int | None = None,
     *,
     tuning: Tuning | None = None,
+    math: Math = "exact",
     bias: float | None = None,
     cap: float | None = None,
     layers: int | None = None,
@@ -40,7 +41,7 @@ def load(
 
     Args:
         checkpoint: To use instead of any values that the file holds.
-        device, precision, threads, tuning: As for Model.
+        device, precision, threads, tuning, math: As for Model.
         bias, cap, layers: For sparse layers: each node's bias and largest value, and how many of
             the layers to take.
         inputs, outputs, shared_weight: For WANN: the counts, which it needs, and one weight for
@@ -48,7 +49,7 @@ def load(
         batch_axis: For ONNX: the axis that counts rows, or "none" if the inputs are one row.
         dimensions: For ONNX: the sizes of symbolic dimensions, by name.
     """
-    options = Options.of(device, precision, threads, tuning)
+    options = Options.of(device, precision, threads, tuning, math)
     reading = _core.LoadOptions()
     reading.bias, reading.cap, reading.layers = bias, cap, layers
     reading.inputs, reading.outputs, reading.shared_weight = inputs, outputs, shared_weight

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from . import _core
 from ._libraries import Precision
 from ._model import Model
-from ._options import Device, Options, Tuning
+from ._options import Device, Math, Options, Tuning
 
 
 def generate(
@@ -18,9 +18,12 @@ def generate(
     precision: Precision | None = None,
     threads: int | None = None,
     tuning: Tuning | None = None,
+    math: Math = "exact",
 ) -> Model:
     """One of the benchmarks' networks: see `workload_names`. A seed always gives the same."""
-    return Model._wrap(_core.generate(name, seed), Options.of(device, precision, threads, tuning))
+    return Model._wrap(
+        _core.generate(name, seed), Options.of(device, precision, threads, tuning, math)
+    )
 
 
 def random_dag(

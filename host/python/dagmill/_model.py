@@ -15,7 +15,7 @@ from ._batch import Batch
 from ._checkpoint import Checkpoint, CheckpointLike, Path
 from ._errors import InputError
 from ._libraries import Array, Precision
-from ._options import Device, Loss, Options, Tuning
+from ._options import Device, Loss, Math, Options, Tuning
 from ._signature import Signature
 from ._training import Training
 
@@ -35,6 +35,8 @@ class Model(Training):
             call is large enough to repay the copies. A named device that is absent is an error.
         precision: What to compute in, and the type of the results; by default the architecture's.
         threads: CPU threads; by default, every core that the process may use.
+        math: ``bf16x3`` or ``fp16`` lets a GPU's tensor cores take the dense parts, with errors
+            near 1e-5 or 1e-3.
     """
 
     def __init__(
@@ -46,8 +48,9 @@ class Model(Training):
         precision: Precision | None = None,
         threads: int | None = None,
         tuning: Tuning | None = None,
+        math: Math = "exact",
     ) -> None:
-        options = Options.of(device, precision, threads, tuning)
+        options = Options.of(device, precision, threads, tuning, math)
         self._attach(_pair(architecture, checkpoint), options)
         self._compile()
 
@@ -202,9 +205,12 @@ class Model(Training):
         precision: Precision | None = None,
         threads: int | None = None,
         tuning: Tuning | None = None,
+        math: Math | None = None,
     ) -> Model:
         """Another model with this architecture and checkpoint. Options left out stay the same."""
-        return Model._wrap(self._source, self._options.replace(device, precision, threads, tuning))
+        return Model._wrap(
+            self._source, self._options.replace(device, precision, threads, tuning, math)
+        )
 
     def with_keep_zeros(self, keep_zeros: bool = True) -> Model:
         """Another model, whose zero weights stay zero in `gradient` and `fit`, or may grow."""
@@ -260,6 +266,10 @@ class Model(Training):
             facts |= self._evaluator.summary()
             facts["kernel"] = self._evaluator.describe_kernel(rows)
         return facts
+
+    def ptx(self) -> str:
+        """The code that a GPU would generate, with the weights built in. It needs no GPU."""
+        return self._evaluator.ptx()
 
     def save(self, path: Path, checkpoint: Path | None = None) -> None:
         """Writes the architecture (.json, .dagmill) and checkpoint (.safetensors, .json, .npy).

@@ -12,6 +12,7 @@ Device: TypeAlias = str | Sequence[int]
 """``auto``, ``cpu``, ``reference``, ``cuda``, ``cuda:1``, or several GPUs: ``[0, 1]``."""
 
 Loss: TypeAlias = Literal["mse", "cross_entropy", "accuracy"]
+Math: TypeAlias = Literal["exact", "bf16x3", "fp16"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,11 +25,15 @@ class Tuning:
     """The most nodes in a register group: 1, 2, 4 or 8."""
     instruction_set: str = ""
     """One of `instruction_sets()`, or empty for the best."""
-    cuda_kernel: Literal["automatic", "shared_tile", "cached_tile", "wave"] = "automatic"
+    cuda_kernel: Literal[
+        "automatic", "shared_tile", "cached_tile", "wave", "row", "generated", "baked"
+    ] = "automatic"
     tile_bytes: int = 0
     """The bytes of one value for a whole tile, or 0 for the rule's choice."""
     block_threads: int = 0
     """Threads in a CUDA block, or 0 for the rule's choice."""
+    racing: Literal["gradual", "eager", "off"] = "gradual"
+    """How soon a GPU tries the ways that the settings above leave open."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,16 +44,21 @@ class Options:
     precision: str | None
     threads: int | None
     tuning: Tuning
+    math: Math = "exact"
 
     @staticmethod
     def of(
-        device: Device, precision: str | None, threads: int | None, tuning: Tuning | None
+        device: Device,
+        precision: str | None,
+        threads: int | None,
+        tuning: Tuning | None,
+        math: Math = "exact",
     ) -> Options:
         """Raises InputError for a name that means nothing."""
         if isinstance(device, Sequence) and not isinstance(device, str):
             device = "cuda:" + ",".join(map(str, device))
         name = None if precision is None else precision_name(precision)
-        options = Options(str(device), name, threads, tuning or Tuning())
+        options = Options(str(device), name, threads, tuning or Tuning(), math)
         options.to_core()
         return options
 
@@ -58,6 +68,7 @@ class Options:
         precision: str | None,
         threads: int | None,
         tuning: Tuning | None,
+        math: Math | None = None,
     ) -> Options:
         """What is None stays the same."""
         return Options.of(
@@ -65,10 +76,14 @@ class Options:
             self.precision if precision is None else precision,
             self.threads if threads is None else threads,
             tuning or self.tuning,
+            math or self.math,
         )
 
     def to_core(self) -> _core.Options:
-        return _core.Options(self.device, self.precision, self.threads or 0, **vars(self.tuning))
+        tuning = {
+            field.name: getattr(self.tuning, field.name) for field in dataclasses.fields(Tuning)
+        }
+        return _core.Options(self.device, self.precision, self.threads or 0, self.math, **tuning)
 
 
 def precision_name(precision: object) -> str:

@@ -53,9 +53,11 @@ class CudaBackend final : public BackendOf<CudaBackend<T>> {
 template <typename T>
 std::string print_ptx(const Program& program, const std::vector<T>& weights) {
   constexpr int kArchitecture = 80;
-  if (!codegen::outlook<T>(program).is_possible) refuse("the model is too large for generated code");
+  if (!codegen::outlook<T>(program).is_possible)
+    refuse("the model is too large for generated code");
   std::string text;
-  for (const std::string& module : codegen::make_listing<T>(program, weights, kArchitecture).modules) {
+  for (const std::string& module :
+       codegen::make_listing<T>(program, weights, kArchitecture).modules) {
     text += text.empty() ? module : "\n// The next module.\n\n" + module;
   }
   return text;
@@ -71,7 +73,8 @@ std::unique_ptr<Backend> make_cuda_backend(std::span<const Member> members, cons
 }
 
 std::string print_ptx(const Member& member) {
-  return std::visit([&](const auto& weights) { return print_ptx(member.program(), weights); }, member.weights);
+  return std::visit([&](const auto& weights) { return print_ptx(member.program(), weights); },
+                    member.weights);
 }
 
 }  // namespace dagmill

@@ -51,7 +51,8 @@ void Contest::collect_timing() {
 }
 
 // A call that is being captured gets the leader, and starts nothing.
-Contest::Turn Contest::begin(Load load, cudaStream_t stream, const CodeOwner* owner, Choice* choice) {
+Contest::Turn Contest::begin(Load load, cudaStream_t stream, const CodeOwner* owner,
+                             Choice* choice) {
   const auto rows = static_cast<double>(load.jobs * load.rows);
   const std::scoped_lock lock(mutex_);
   const Race::Absent away = absent(owner);

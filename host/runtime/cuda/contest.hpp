@@ -37,7 +37,8 @@ class Contest {
   /// Lets `queue(plan)` put a call on the stream. If a plan fails on trial, the leader steps in.
   /// `owner` may be null if no plan is generated.
   template <typename QueuePlan>
-  void run(Load load, cudaStream_t stream, const CodeOwner* owner, Choice* choice, QueuePlan queue) {
+  void run(Load load, cudaStream_t stream, const CodeOwner* owner, Choice* choice,
+           QueuePlan queue) {
     const Turn turn = begin(load, stream, owner, choice);
     if (!turn.is_timed) return queue(plans_[turn.contender]);
     try {
@@ -87,7 +88,8 @@ class Contests {
  public:
   /// `which` tells apart loads of one size that have different plans. `make_plans` gives those.
   template <typename MakePlans>
-  Contest& find(std::size_t which, Load load, const Card& card, Racing racing, MakePlans make_plans) {
+  Contest& find(std::size_t which, Load load, const Card& card, Racing racing,
+                MakePlans make_plans) {
     const std::tuple key(which, std::bit_width(load.jobs - 1), std::bit_width(load.rows - 1));
     const std::scoped_lock lock(mutex_);
     const auto found = contests_.find(key);

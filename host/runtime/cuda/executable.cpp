@@ -35,13 +35,16 @@ Executable<T>::Executable(Gpu& gpu, const Member& member, const Options& options
   // The bits of panels follow their schedule, so they get only one. Depth first, the nodes that
   // share sources may lie in different waves, which only shared memory makes up for.
   if (sizeof(T) == 4 && gpu.architecture >= kFirstWithPanels) {
-    const bool fits = std::size_t{member.program().slot_count} * kBandBytes <= gpu.block_shared_bytes;
-    if (std::optional<Panels> panels = find_panels(fits ? member.program() : *tapes.back().program, options.math)) {
+    const bool fits =
+        std::size_t{member.program().slot_count} * kBandBytes <= gpu.block_shared_bytes;
+    if (std::optional<Panels> panels =
+            find_panels(fits ? member.program() : *tapes.back().program, options.math)) {
       tapes.emplace_back(std::make_shared<const Panels>(std::move(*panels)));
     }
   }
   for (const Tape& tape : tapes) profiles.emplace_back().add(tape);
-  if (outlook.takes_weights) code = std::make_shared<GeneratedCode<T>>(gpu, outlook, false, options);
+  if (outlook.takes_weights)
+    code = std::make_shared<GeneratedCode<T>>(gpu, outlook, false, options);
   upload = Upload(gpu, [&](Upload& into) {
     for (Tape& tape : tapes) tape.place(into);
   });

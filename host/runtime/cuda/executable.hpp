@@ -20,7 +20,9 @@ struct Executable {
   Upload upload;
 
   [[nodiscard]] bool has_panels() const { return tapes.back().panels != nullptr; }
-  [[nodiscard]] std::size_t exact_tape_count() const { return tapes.size() - (has_panels() ? 1 : 0); }
+  [[nodiscard]] std::size_t exact_tape_count() const {
+    return tapes.size() - (has_panels() ? 1 : 0);
+  }
 };
 
 }  // namespace dagmill::cuda

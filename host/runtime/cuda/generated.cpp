@@ -23,7 +23,8 @@ void* load_library([[maybe_unused]] const std::string& text) {
 #endif
 }
 
-// Asking for its attributes brings a kernel onto the device, which its first launch would otherwise.
+// Asking for its attributes brings a kernel onto the device, which its first launch would
+// otherwise.
 const void* find_kernel([[maybe_unused]] void* library, [[maybe_unused]] const std::string& name) {
   cudaKernel_t kernel = nullptr;
 #if CUDART_VERSION >= 12080
@@ -110,15 +111,17 @@ template <typename T>
 void GeneratedCode<T>::build(const Source& source, const std::function<bool()>& is_wanted) {
   const Tape& tape = *source.tape;
   const Bound<T>& bound = *source.bound;
-  listing_ = codegen::make_listing<T>(
-      *tape.program, is_baked_ ? std::span(bound.weights) : std::span<const T>(), gpu_.architecture);
+  listing_ = codegen::make_listing<T>(*tape.program,
+                                      is_baked_ ? std::span(bound.weights) : std::span<const T>(),
+                                      gpu_.architecture);
   load(std::exchange(listing_.modules, {}), is_wanted);
   kernels_.clear();
   for (const codegen::Listing::Kernel& kernel : listing_.kernels) {
     kernels_.push_back(find_kernel(libraries_[kernel.module], kernel.name));
   }
 
-  const Launch trusted{.kernel = CudaKernel::cached_tile, .slot_count = std::max(1U, tape.view.slot_count)};
+  const Launch trusted{.kernel = CudaKernel::cached_tile,
+                       .slot_count = std::max(1U, tape.view.slot_count)};
   const bool agrees = give_same_bits<T>(
       gpu_, tape.view.input_count, tape.view.output_count,
       [&](MatrixView<const T> inputs, MatrixView<T> outputs, cudaStream_t stream) {
@@ -135,7 +138,9 @@ template <typename T>
 void GeneratedCode<T>::queue(const Bound<T>& bound, MatrixView<const T> inputs,
                              MatrixView<T> outputs, cudaStream_t stream) const {
   const auto threads = static_cast<unsigned>(listing_.block_threads);
-  const auto blocks = [&](std::size_t rows) { return static_cast<unsigned>((rows + threads - 1) / threads); };
+  const auto blocks = [&](std::size_t rows) {
+    return static_cast<unsigned>((rows + threads - 1) / threads);
+  };
   if (outlook_.is_whole) {
     const codegen::RowsArgument rows{inputs.data, inputs.stride * sizeof(T), outputs.data,
                                      outputs.stride * sizeof(T),
@@ -144,8 +149,9 @@ void GeneratedCode<T>::queue(const Bound<T>& bound, MatrixView<const T> inputs,
     std::memcpy(argument.data(), &rows, sizeof rows);
     std::ranges::transform(listing_.arguments, argument.begin() + sizeof rows / sizeof(T),
                            [&](std::uint32_t index) { return bound.weights[index]; });
-    return check(Queue{stream}.launch(kernels_[0], blocks(inputs.rows), threads, 0, argument.data()),
-                 "launching generated code");
+    return check(
+        Queue{stream}.launch(kernels_[0], blocks(inputs.rows), threads, 0, argument.data()),
+        "launching generated code");
   }
 
   // The wave kernel brings the rows in and out.
@@ -154,16 +160,18 @@ void GeneratedCode<T>::queue(const Bound<T>& bound, MatrixView<const T> inputs,
                    .slot_count = bound.batch.shared.program.slot_count},
                   0,
                   kLargeSliceBytes};
-  queue_slices<T>(gpu_, ends, bound.batch.with_rows(inputs, outputs), stream,
-                  [&](T* values, std::size_t rows) {
-    const codegen::SlotsArgument argument{
-        values, static_cast<std::uint32_t>(ends.tile_count<T>(rows) * ends.tile_bytes / sizeof(T))};
-    for (std::size_t i = 0; i < kernels_.size(); ++i) {
-      check(Queue{stream}.launch(kernels_[i], {listing_.kernels[i].routines, blocks(argument.rows)},
-                                 threads, 0, &argument),
-            "launching generated code");
-    }
-  });
+  queue_slices<T>(
+      gpu_, ends, bound.batch.with_rows(inputs, outputs), stream, [&](T* values, std::size_t rows) {
+        const codegen::SlotsArgument argument{
+            values,
+            static_cast<std::uint32_t>(ends.tile_count<T>(rows) * ends.tile_bytes / sizeof(T))};
+        for (std::size_t i = 0; i < kernels_.size(); ++i) {
+          check(Queue{stream}.launch(kernels_[i],
+                                     {listing_.kernels[i].routines, blocks(argument.rows)}, threads,
+                                     0, &argument),
+                "launching generated code");
+        }
+      });
 }
 
 template class GeneratedCode<float>;

@@ -31,7 +31,8 @@ Batch<T> slice_of(const Batch<T>& batch, std::size_t first_row, std::size_t rows
                          batch.outputs.first.slice(first_row, rows));
 }
 
-// For each slice of so many tiles: loads its inputs, lets `waves` queue them, and stores its outputs.
+// For each slice of so many tiles: loads its inputs, lets `waves` queue them, and stores its
+// outputs.
 template <typename T, typename Waves>
 void for_each_slice(const Launch& launch, const Batch<T>& batch, std::size_t tiles, T* values,
                     cudaStream_t stream, Waves waves) {
@@ -39,7 +40,8 @@ void for_each_slice(const Launch& launch, const Batch<T>& batch, std::size_t til
   const auto last_step = static_cast<int>(batch.shared.program.wave_count);
   Queue queue{stream};
   for (std::size_t row = 0; row < batch.inputs.first.rows; row += slice_rows) {
-    const Batch<T> slice = slice_of(batch, row, std::min(slice_rows, batch.inputs.first.rows - row));
+    const Batch<T> slice =
+        slice_of(batch, row, std::min(slice_rows, batch.inputs.first.rows - row));
     queue_step(launch, slice, -1, slice.inputs.first.columns, values, queue);
     waves(slice);
     queue_step(launch, slice, last_step, slice.outputs.first.columns, values, queue);
@@ -62,7 +64,8 @@ std::size_t slice_tiles(const Plan& plan, const Batch<T>& batch) {
 template <typename T>
 std::shared_ptr<WaveGraphs::Graph> record_waves(Gpu& gpu, const Plan& plan, const Tape& tape,
                                                 const Batch<T>& batch, std::size_t tiles) {
-  const auto recorded = std::make_shared<WaveGraphs::Graph>(allocate(gpu, tiles * plan.value_bytes()));
+  const auto recorded =
+      std::make_shared<WaveGraphs::Graph>(allocate(gpu, tiles * plan.value_bytes()));
   cudaGraph_t graph = nullptr;
   check(cudaGraphCreate(&graph, 0), "making a graph");
   const std::unique_ptr<CUgraph_st, cudaError_t (*)(cudaGraph_t)> owned(graph, cudaGraphDestroy);
@@ -116,7 +119,8 @@ void queue_tiles(Gpu& gpu, const Launch& launch, const Batch<T>& batch, cudaStre
   if (launch.kernel == CudaKernel::cached_tile || stages_weights(launch.form)) {
     int resident = 0;
     check(Kernels<T>::occupancy(launch, resident), "planning a kernel");
-    const std::size_t at_once = static_cast<std::size_t>(std::max(1, resident)) * gpu.multiprocessors;
+    const std::size_t at_once =
+        static_cast<std::size_t>(std::max(1, resident)) * gpu.multiprocessors;
     if (launch.form == Form::bound_jobs) {
       constexpr std::size_t kRounds = 2;  // So that the last one's idleness counts for less.
       job_parts = std::min(job_parts, kRounds * at_once / batch.job_count + 1);
@@ -138,8 +142,9 @@ void queue_slice(const Launch& launch, const Tape& tape, const Batch<T>& batch, 
                  cudaStream_t stream) {
   const std::size_t tiles = launch.tile_count<T>(batch.inputs.first.rows);
   if (launch.kernel != CudaKernel::wave) {
-    return check(Kernels<T>::run_tiles(launch, batch, static_cast<unsigned>(tiles), 1, values, stream),
-                 "launching a kernel");
+    return check(
+        Kernels<T>::run_tiles(launch, batch, static_cast<unsigned>(tiles), 1, values, stream),
+        "launching a kernel");
   }
   for_each_slice(launch, batch, tiles, values, stream, [&](const Batch<T>& slice) {
     queue_inner_waves(launch, tape, slice, values, {stream});
@@ -194,12 +199,13 @@ void queue_waves(Gpu& gpu, const Plan& plan, const Tape& tape, const Batch<T>& b
   graphs->give_back(key, std::move(graph));
 }
 
-#define DAGMILL_INSTANTIATE(T)                                                                 \
-  template void queue_tiles(Gpu&, const Launch&, const Batch<T>&, cudaStream_t);               \
-  template void queue_slice(const Launch&, const Tape&, const Batch<T>&, T*, cudaStream_t);    \
-  template void queue_slices(Gpu&, const Plan&, const Batch<T>&, cudaStream_t,                 \
-                             const std::function<void(T*, std::size_t)>&);                     \
-  template void queue_waves(Gpu&, const Plan&, const Tape&, const Batch<T>&, WaveGraphs*, cudaStream_t);
+#define DAGMILL_INSTANTIATE(T)                                                              \
+  template void queue_tiles(Gpu&, const Launch&, const Batch<T>&, cudaStream_t);            \
+  template void queue_slice(const Launch&, const Tape&, const Batch<T>&, T*, cudaStream_t); \
+  template void queue_slices(Gpu&, const Plan&, const Batch<T>&, cudaStream_t,              \
+                             const std::function<void(T*, std::size_t)>&);                  \
+  template void queue_waves(Gpu&, const Plan&, const Tape&, const Batch<T>&, WaveGraphs*,   \
+                            cudaStream_t);
 DAGMILL_INSTANTIATE(float)
 DAGMILL_INSTANTIATE(double)
 #undef DAGMILL_INSTANTIATE

@@ -61,7 +61,8 @@ void queue_job(Gpu& gpu, const Plan& plan, const Tape& tape, const Batch<T>& bat
   queue_waves(gpu, plan, tape, batch, graphs, stream);
 }
 
-/// As `queue_waves`, but `waves(values, rows)` queues all that lies between loading a slice and storing it.
+/// As `queue_waves`, but `waves(values, rows)` queues all that lies between loading a slice and
+/// storing it.
 template <typename T>
 void queue_slices(Gpu& gpu, const Plan& plan, const Batch<T>& batch, cudaStream_t stream,
                   const std::function<void(T*, std::size_t)>& waves);

@@ -27,7 +27,8 @@ void* allocate_from(Gpu& gpu, cudaMemPool_t pool, std::size_t bytes, cudaStream_
 std::shared_ptr<std::byte> allocate(Gpu& gpu, std::size_t bytes) {
   const auto free = [&gpu](std::byte* memory) {
     clean_up(gpu.ordinal, [&] {
-      succeeded(gpu.model_pool != nullptr ? cudaFreeAsync(memory, gpu.model_stream) : cudaFree(memory));
+      succeeded(gpu.model_pool != nullptr ? cudaFreeAsync(memory, gpu.model_stream)
+                                          : cudaFree(memory));
       // Only at such a point does a pool give its surplus back to the application.
       succeeded(cudaStreamSynchronize(gpu.model_stream));
     });

@@ -77,7 +77,9 @@ class Lane {
 
   void start(const Resident<T>& resident, const Piece& piece, std::size_t output_count) {
     used_ = 0;
-    DeviceWork<T> device{.first_job = piece.first_job, .inputs = stage(piece.of(work_.inputs)), .choice = work_.call->choice};
+    DeviceWork<T> device{.first_job = piece.first_job,
+                         .inputs = stage(piece.of(work_.inputs)),
+                         .choice = work_.call->choice};
     if (work_.checkpoints) {
       device.checkpoints = stage({work_.checkpoints->slice(piece.first_job, piece.jobs)}).first;
     }

@@ -106,7 +106,8 @@ class Planner {
              kCostOfL2 * rounds * tile_seconds();
     }
     if (plan.kernel == CudaKernel::row) {
-      const double row_rounds = static_cast<double>(load_.jobs * load_.rows) / card_.multiprocessors;
+      const double row_rounds =
+          static_cast<double>(load_.jobs * load_.rows) / card_.multiprocessors;
       const double company = max_block_threads(plan.kernel, plan.form) / plan.block_threads;
       return kLaunchSeconds + std::ceil(row_rounds / company) * waves * kBarrierSeconds / 2 +
              std::ceil(row_rounds) * profile_.edges / profile_.programs * kRowEdgeSeconds;
@@ -148,7 +149,8 @@ class Planner {
   }
   [[nodiscard]] CudaKernel pinned_kernel() const {
     const CudaKernel kernel = tuning_.cuda_kernel;
-    if (kernel == CudaKernel::generated || kernel == CudaKernel::baked) return CudaKernel::automatic;
+    if (kernel == CudaKernel::generated || kernel == CudaKernel::baked)
+      return CudaKernel::automatic;
     return can_use(kernel) ? kernel : CudaKernel::cached_tile;
   }
   [[nodiscard]] bool is_allowed(const Plan& plan) const {
@@ -199,7 +201,8 @@ class Planner {
   }
 
   [[nodiscard]] Form form(CudaKernel kernel) const {
-    if (profile_.math != Math::exact) return profile_.math == Math::fp16 ? Form::fp16 : Form::bf16x3;
+    if (profile_.math != Math::exact)
+      return profile_.math == Math::fp16 ? Form::fp16 : Form::bf16x3;
     if (load_.purpose == Purpose::gradient) return Form::backward;
     if (kernel == CudaKernel::row) return Form::gather_jobs;
     if (kernel == CudaKernel::wave && profile_.reads_theta) return Form::grouped_jobs;
@@ -216,7 +219,7 @@ class Planner {
     const int most = max_block_threads(plan.kernel, plan.form);
     if (tuning_.block_threads != 0) {
       return load_.purpose == Purpose::gradient ? std::min(tuning_.block_threads, most)
-                                          : tuning_.block_threads;
+                                                : tuning_.block_threads;
     }
     if (plan.kernel == CudaKernel::wave) return kWaveKernelThreads;
     double blocks = 1;
@@ -226,7 +229,8 @@ class Planner {
     }
     double wanted = wave_threads(plan);
     // Those beyond a wave's nodes bring in the program and the weights.
-    if (plan.kernel == CudaKernel::row) wanted = std::max(wanted, profile_.edges / profile_.programs / 16);
+    if (plan.kernel == CudaKernel::row)
+      wanted = std::max(wanted, profile_.edges / profile_.programs / 16);
     wanted = std::max<double>(std::min(wanted, most / blocks), 2 * kWarp);
     return static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted)));
   }
@@ -251,7 +255,8 @@ class Planner {
     }
     // One model's weights are staged if that costs a block no company.
     staged.form = Form::staged;
-    const bool is_reused = tiles(plan.tile_bytes) >= 4 * static_cast<std::size_t>(card_.multiprocessors);
+    const bool is_reused =
+        tiles(plan.tile_bytes) >= 4 * static_cast<std::size_t>(card_.multiprocessors);
     return plan.form == Form::grouped && is_reused && fits(staged) &&
                    busy_threads(staged) >= busy_threads(plan)
                ? staged
@@ -259,7 +264,8 @@ class Planner {
   }
 
   [[nodiscard]] double wave_threads(const Plan& plan) const {
-    if (plan.kernel != CudaKernel::row) return profile_.wave_groups() * plan.tile_bytes / kPackBytes;
+    if (plan.kernel != CudaKernel::row)
+      return profile_.wave_groups() * plan.tile_bytes / kPackBytes;
     return profile_.wave_groups() * profile_.nodes / std::max(1.0, profile_.groups);
   }
 
@@ -296,7 +302,8 @@ void Profile::add(const Tape& tape) {
   weight_count += program.weight_refs.size();
   ++programs;
   edges += static_cast<double>(program.edge_count);
-  grouped_edges += static_cast<double>(tape.panels ? program.edge_count : program.grouped_edge_count);
+  grouped_edges +=
+      static_cast<double>(tape.panels ? program.edge_count : program.grouped_edge_count);
   nodes += program.node_count;
   for (std::uint32_t wave = 0; wave < program.wave_count(); ++wave) {
     const auto items = static_cast<double>(tape.wave_items(wave));
@@ -311,15 +318,19 @@ void Profile::add(const Tape& tape) {
 std::vector<Plan> make_plans(std::span<const Profile> tapes, Load load, const Card& card,
                              const Tuning& tuning) {
   check_tuning(tuning);
-  const auto planner = [&](std::size_t tape) { return Planner(tapes[tape], tape, load, card, tuning); };
+  const auto planner = [&](std::size_t tape) {
+    return Planner(tapes[tape], tape, load, card, tuning);
+  };
   // What the times leave out: a tape earns its place by bringing values, or weights, on chip.
   const auto merit = [&](const Plan& plan) {
-    const double bonus = plan.form == Form::bound_jobs ? 2
+    const double bonus = plan.form == Form::bound_jobs            ? 2
                          : plan.kernel != CudaKernel::shared_tile ? 1
                          : plan.tile_bytes > kSmallestTile        ? 1.5
                                                                   : 1.2;
     const double spill = plan.value_bytes() * card.multiprocessors > 4 * card.l2_bytes &&
-                                 plan.kernel == CudaKernel::cached_tile ? 1.5 : 1;
+                                 plan.kernel == CudaKernel::cached_tile
+                             ? 1.5
+                             : 1;
     return planner(plan.tape).fits(plan) ? bonus / spill / planner(plan.tape).seconds(plan) : 0;
   };
   Plan guess = planner(0).guess();
@@ -333,7 +344,8 @@ std::vector<Plan> make_plans(std::span<const Profile> tapes, Load load, const Ca
            " has ", card.block_shared_bytes);
   }
   if (const int most = max_block_threads(guess.kernel, guess.form); guess.block_threads > most) {
-    refuse("block_threads is ", guess.block_threads, ", but this model's kernel takes at most ", most);
+    refuse("block_threads is ", guess.block_threads, ", but this model's kernel takes at most ",
+           most);
   }
 
   std::vector<Plan> plans = {guess};
@@ -358,7 +370,8 @@ std::string describe(const Plan& plan, const Card& card, std::size_t value_bytes
   std::string text = concat("cuda:", card.ordinal, ": ", to_string(plan.kernel), " kernel");
   if (plan.is_generated()) return text;
   text += kFormWords.at(static_cast<std::size_t>(plan.form));
-  if (plan.kernel != CudaKernel::row) text += concat(", ", plan.tile_bytes / value_bytes, "-row tiles");
+  if (plan.kernel != CudaKernel::row)
+    text += concat(", ", plan.tile_bytes / value_bytes, "-row tiles");
   text += concat(", ", plan.block_threads, " threads a block");
   if (plan.tape > 0) text += concat(", rescheduled for ", plan.slot_count, " live values");
   return plan.slice_bytes == kLargeSliceBytes ? text + ", in large slices" : text;

@@ -52,7 +52,8 @@ struct Plan : Launch {
 inline constexpr std::size_t kLargeSliceBytes = std::size_t{512} << 20;
 
 /// The ways to run a load that `tuning` leaves open: a rule's guess, and then its likely rivals.
-/// `tapes` are schedules of the same programs. Throws InputError if `tuning` asks for what cannot be.
+/// `tapes` are schedules of the same programs. Throws InputError if `tuning` asks for what cannot
+/// be.
 std::vector<Plan> make_plans(std::span<const Profile> tapes, Load load, const Card& card,
                              const Tuning& tuning);
 

@@ -31,9 +31,14 @@ template <typename T>
 bool give_same_bits(Gpu& gpu, std::size_t inputs, std::size_t outputs, const Way<T>& trusted,
                     const Way<T>& tried) {
   using Limits = std::numeric_limits<T>;
-  constexpr std::array kOddities = {Limits::infinity(), -Limits::infinity(), Limits::quiet_NaN(),
-                                    Limits::denorm_min(), -Limits::min() / 3, Limits::max(),
-                                    T{0}, T{-1000}};
+  constexpr std::array kOddities = {Limits::infinity(),
+                                    -Limits::infinity(),
+                                    Limits::quiet_NaN(),
+                                    Limits::denorm_min(),
+                                    -Limits::min() / 3,
+                                    Limits::max(),
+                                    T{0},
+                                    T{-1000}};
   const auto agree = [&](std::size_t row_count, std::size_t misalignment) {
     const auto stride = [&](std::size_t columns) { return (columns + 3) / 4 * 4 + misalignment; };
     Matrix<T> rows = random_rows<T>(row_count, stride(inputs), misalignment);
@@ -42,11 +47,11 @@ bool give_same_bits(Gpu& gpu, std::size_t inputs, std::size_t outputs, const Way
       rows(2 * row, row * 7 % inputs) = oddity;
       if (row < kOddities.size()) std::ranges::fill(rows.view().row(2 * row), oddity);
     }
-    return std::ranges::equal(run(gpu, trusted, rows, inputs, outputs, stride(outputs)),
-                              run(gpu, tried, rows, inputs, outputs, stride(outputs)), [](T a, T b) {
-                                return std::isnan(a) ? std::isnan(b)
-                                                     : a == b && std::signbit(a) == std::signbit(b);
-                              });
+    return std::ranges::equal(
+        run(gpu, trusted, rows, inputs, outputs, stride(outputs)),
+        run(gpu, tried, rows, inputs, outputs, stride(outputs)), [](T a, T b) {
+          return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
+        });
   };
   return agree(133, 0) && agree(21, 1);
 }
@@ -67,6 +72,7 @@ double relative_error(Gpu& gpu, std::size_t inputs, std::size_t outputs, const W
 }
 
 template bool give_same_bits(Gpu&, std::size_t, std::size_t, const Way<float>&, const Way<float>&);
-template bool give_same_bits(Gpu&, std::size_t, std::size_t, const Way<double>&, const Way<double>&);
+template bool give_same_bits(Gpu&, std::size_t, std::size_t, const Way<double>&,
+                             const Way<double>&);
 
 }  // namespace dagmill::cuda

@@ -28,7 +28,8 @@ class ResidentArchitecture final : public Resident<T> {
       add_tape(std::make_shared<const Program>(reschedule(program, {})));
     }
     if (compiled_->uniforms) {
-      uniform_tape_.emplace(std::shared_ptr<const Program>(compiled_, &compiled_->uniforms->program));
+      uniform_tape_.emplace(
+          std::shared_ptr<const Program>(compiled_, &compiled_->uniforms->program));
       uniform_profile_.add(*uniform_tape_);
     }
     make_plans(profiles_, {Purpose::checkpoints, 1, 1, sizeof(T)}, gpu_, tuning_);
@@ -45,7 +46,8 @@ class ResidentArchitecture final : public Resident<T> {
     const MatrixView<const T> uniforms = compute_uniforms(theta, scratch.as<T>(), stream);
     const Load load{Purpose::checkpoints, theta.rows, work.inputs.first.rows, sizeof(T)};
     contests_
-        .find(0, load, gpu_, tuning_.racing, [&] { return make_plans(profiles_, load, gpu_, tuning_); })
+        .find(0, load, gpu_, tuning_.racing,
+              [&] { return make_plans(profiles_, load, gpu_, tuning_); })
         .run(load, stream, nullptr, work.choice,
              [&](const Plan& plan) { queue_plan(plan, work, uniforms, stream); });
   }
@@ -65,7 +67,8 @@ class ResidentArchitecture final : public Resident<T> {
     }
     if (!uniform_tape_) return;
     uniform_tape_->place(upload);
-    uniform_job_ = {uniform_tape_->view, upload.place(constant_weights<T>(*uniform_tape_->program))};
+    uniform_job_ = {uniform_tape_->view,
+                    upload.place(constant_weights<T>(*uniform_tape_->program))};
     std::vector<Ref> inputs(compiled_->uniforms->parameters.size());
     std::ranges::transform(compiled_->uniforms->parameters, inputs.begin(), Ref::parameter);
     uniform_inputs_ = upload.place(inputs);
@@ -77,16 +80,18 @@ class ResidentArchitecture final : public Resident<T> {
   }
 
   // They are a program too, whose rows are the checkpoints.
-  MatrixView<const T> compute_uniforms(MatrixView<const T> theta, T* scratch, cudaStream_t stream) const {
+  MatrixView<const T> compute_uniforms(MatrixView<const T> theta, T* scratch,
+                                       cudaStream_t stream) const {
     if (!uniform_tape_) return {};
     const MatrixView<T> inputs{scratch, theta.rows, uniform_job_.program.input_count};
     const MatrixView<T> uniforms{scratch + theta.rows * inputs.columns, theta.rows,
                                  uniform_job_.program.output_count};
-    check(look_up<T>({.refs = uniform_inputs_, .theta = theta}, inputs, stream), "binding checkpoints");
+    check(look_up<T>({.refs = uniform_inputs_, .theta = theta}, inputs, stream),
+          "binding checkpoints");
     const Plan plan = make_plans({&uniform_profile_, 1}, {Purpose::model, 1, theta.rows, sizeof(T)},
                                  gpu_, {.racing = Racing::off})[0];
-    queue_job(gpu_, plan, *uniform_tape_, Batch<T>{.shared = uniform_job_}.with_rows(inputs, uniforms),
-              nullptr, stream);
+    queue_job(gpu_, plan, *uniform_tape_,
+              Batch<T>{.shared = uniform_job_}.with_rows(inputs, uniforms), nullptr, stream);
     return uniforms;
   }
 
@@ -107,14 +112,16 @@ class ResidentArchitecture final : public Resident<T> {
     batch.weight_stride = weight_stride(*tape.program);
     const Scratch weights(gpu_, jobs * batch.weight_stride * sizeof(T), stream);
     batch.shared.weights = weights.as<T>();
-    check(look_up<T>(batch.binding, {weights.as<T>(), jobs, tape.view.weight_count, batch.weight_stride}, stream),
+    check(look_up<T>(batch.binding,
+                     {weights.as<T>(), jobs, tape.view.weight_count, batch.weight_stride}, stream),
           "binding checkpoints");
     if (plan.kernel != CudaKernel::wave) return queue_tiles(gpu_, plan, batch, stream);
     for (std::size_t job = 0; job < jobs; ++job) {
       if (!work.is_active(job)) continue;
-      queue_waves(gpu_, plan, tape,
-                  Batch<T>{.shared = batch.shared_job(job)}.with_rows(work.inputs[job], work.outputs[job]),
-                  nullptr, stream);
+      queue_waves(
+          gpu_, plan, tape,
+          Batch<T>{.shared = batch.shared_job(job)}.with_rows(work.inputs[job], work.outputs[job]),
+          nullptr, stream);
     }
   }
 
@@ -142,7 +149,9 @@ std::shared_ptr<const Resident<T>> place_architecture(Gpu& gpu, const Member& me
   return std::make_shared<ResidentArchitecture<T>>(gpu, member, tuning);
 }
 
-template std::shared_ptr<const Resident<float>> place_architecture(Gpu&, const Member&, const Tuning&);
-template std::shared_ptr<const Resident<double>> place_architecture(Gpu&, const Member&, const Tuning&);
+template std::shared_ptr<const Resident<float>> place_architecture(Gpu&, const Member&,
+                                                                   const Tuning&);
+template std::shared_ptr<const Resident<double>> place_architecture(Gpu&, const Member&,
+                                                                    const Tuning&);
 
 }  // namespace dagmill::cuda

@@ -32,7 +32,8 @@ struct DeviceWeights {
     upload = Upload(gpu, [&](Upload& into) {
       for (std::size_t i = 0; i < by_tape.size(); ++i) {
         const Tape& tape = executable.tapes[i];
-        by_tape[i].batch = {.shared = {tape.view, into.place(by_tape[i].weights)}, .panels = tape.panel_view};
+        by_tape[i].batch = {.shared = {tape.view, into.place(by_tape[i].weights)},
+                            .panels = tape.panel_view};
       }
       if (matrices) by_tape.back().batch.panels.weights = into.place(*matrices);
     });
@@ -72,7 +73,8 @@ class ResidentModel final : public Resident<T>, private CodeOwner {
   }
 
   [[nodiscard]] std::string describe(std::size_t rows) const override {
-    return cuda::describe(contest(load(std::max<std::size_t>(rows, 1))).leader(this), gpu_, sizeof(T));
+    return cuda::describe(contest(load(std::max<std::size_t>(rows, 1))).leader(this), gpu_,
+                          sizeof(T));
   }
 
  private:
@@ -81,19 +83,24 @@ class ResidentModel final : public Resident<T>, private CodeOwner {
   [[nodiscard]] GeneratedCode<T>& code(const Plan& plan) const {
     return plan.kernel == CudaKernel::baked ? *baked_ : *executable_->code;
   }
-  [[nodiscard]] Readiness readiness(const Plan& plan) const override { return code(plan).readiness(); }
-  void missed(const Plan& plan, double seconds) const override { code(plan).earn(seconds, source_); }
+  [[nodiscard]] Readiness readiness(const Plan& plan) const override {
+    return code(plan).readiness();
+  }
+  void missed(const Plan& plan, double seconds) const override {
+    code(plan).earn(seconds, source_);
+  }
 
   [[nodiscard]] Contest& contest(Load size) const {
     return executable_->contests.find(uses_panels_ ? 1 : 0, size, gpu_, tuning_.racing,
                                       [&] { return plans(size); });
   }
 
-  [[nodiscard]] std::vector<Plan> tape_plans(bool with_panels, Load size, const Tuning& tuning) const {
+  [[nodiscard]] std::vector<Plan> tape_plans(bool with_panels, Load size,
+                                             const Tuning& tuning) const {
     const std::span<const Profile> profiles = executable_->profiles;
     const std::size_t exact = executable_->exact_tape_count();
-    std::vector<Plan> plans =
-        make_plans(with_panels ? profiles.subspan(exact) : profiles.first(exact), size, gpu_, tuning);
+    std::vector<Plan> plans = make_plans(
+        with_panels ? profiles.subspan(exact) : profiles.first(exact), size, gpu_, tuning);
     for (Plan& plan : plans) plan.tape += with_panels ? exact : 0;
     return plans;
   }
@@ -111,7 +118,8 @@ class ResidentModel final : public Resident<T>, private CodeOwner {
     }
 
     std::vector<Plan> plans = tape_plans(uses_panels_, size, tuning_);
-    const bool is_open = pinned == CudaKernel::automatic && tuning_.tile_bytes == 0 && tuning_.block_threads == 0;
+    const bool is_open =
+        pinned == CudaKernel::automatic && tuning_.tile_bytes == 0 && tuning_.block_threads == 0;
     if (is_open && !uses_panels_ && outlook.is_promising &&
         (outlook.is_whole || size.rows >= kFewestRowsByWaves)) {
       plans.insert(plans.begin() + 1, baked);
@@ -124,7 +132,8 @@ class ResidentModel final : public Resident<T>, private CodeOwner {
                   WaveGraphs* graphs, cudaStream_t stream) const {
     const Bound<T>& bound = weights_->by_tape[plan.tape];
     if (plan.is_generated()) return code(plan).queue(bound, inputs, outputs, stream);
-    queue_job(gpu_, plan, executable_->tapes[plan.tape], bound.batch.with_rows(inputs, outputs), graphs, stream);
+    queue_job(gpu_, plan, executable_->tapes[plan.tape], bound.batch.with_rows(inputs, outputs),
+              graphs, stream);
   }
 
   // This is settled before the first call, so that all calls have the same bits.
@@ -138,7 +147,8 @@ class ResidentModel final : public Resident<T>, private CodeOwner {
     const ProgramView& program = executable_->tapes[0].view;
     std::string cause = "a weight is out of its range";
     if (weights_->has_matrices) {
-      const double error = relative_error(gpu_, program.input_count, program.output_count, way(false), way(true));
+      const double error =
+          relative_error(gpu_, program.input_count, program.output_count, way(false), way(true));
       // The largest error of a batch is several times the norm's.
       if (error <= default_tolerance(Precision::float32, options.math) / 4) return true;
       cause = concat("it strays by ", error, " on seeded rows");
@@ -167,10 +177,13 @@ std::shared_ptr<const Resident<T>> place_model(Gpu& gpu, const Member& member,
                                                const Options& options,
                                                std::shared_ptr<void>& shared) {
   if (!shared) shared = std::make_shared<Executable<T>>(gpu, member, options);
-  return std::make_shared<ResidentModel<T>>(gpu, std::static_pointer_cast<Executable<T>>(shared), member, options);
+  return std::make_shared<ResidentModel<T>>(gpu, std::static_pointer_cast<Executable<T>>(shared),
+                                            member, options);
 }
 
-template std::shared_ptr<const Resident<float>> place_model(Gpu&, const Member&, const Options&, std::shared_ptr<void>&);
-template std::shared_ptr<const Resident<double>> place_model(Gpu&, const Member&, const Options&, std::shared_ptr<void>&);
+template std::shared_ptr<const Resident<float>> place_model(Gpu&, const Member&, const Options&,
+                                                            std::shared_ptr<void>&);
+template std::shared_ptr<const Resident<double>> place_model(Gpu&, const Member&, const Options&,
+                                                             std::shared_ptr<void>&);
 
 }  // namespace dagmill::cuda

@@ -19,11 +19,13 @@ class ResidentPopulation final : public Resident<T> {
     constexpr std::uint32_t kSmallestClass = 128;
     for (std::uint32_t index = 0; const Member& member : members) {
       const Tape& tape = tapes_.emplace_back(member.shared_program());
-      SizeClass& size_class = classes_[std::bit_ceil(std::max(kSmallestClass, tape.program->slot_count))];
+      SizeClass& size_class =
+          classes_[std::bit_ceil(std::max(kSmallestClass, tape.program->slot_count))];
       size_class.profile.add(tape);
       size_class.members.push_back(index++);
     }
-    for (const auto& [size, size_class] : classes_) plans(size_class, {Purpose::population, 1, 1, sizeof(T)});
+    for (const auto& [size, size_class] : classes_)
+      plans(size_class, {Purpose::population, 1, 1, sizeof(T)});
     upload_ = Upload(gpu, [&](Upload& upload) { place(upload, members); });
   }
 
@@ -35,7 +37,8 @@ class ResidentPopulation final : public Resident<T> {
           std::ranges::lower_bound(size_class.members, work.first_job + work.inputs.members));
       if (members.empty()) continue;
       const Load load{Purpose::population, members.size(), work.inputs.first.rows, sizeof(T)};
-      contests_.find(entry.first, load, gpu_, tuning_.racing, [&] { return plans(size_class, load); })
+      contests_
+          .find(entry.first, load, gpu_, tuning_.racing, [&] { return plans(size_class, load); })
           .run(load, stream, nullptr, work.choice,
                [&](const Plan& plan) { queue_class(plan, size_class, members, work, stream); });
     }
@@ -57,10 +60,12 @@ class ResidentPopulation final : public Resident<T> {
     jobs_.clear();
     for (std::size_t index = 0; index < members.size(); ++index) {
       tapes_[index].place(upload);
-      jobs_.push_back({tapes_[index].view, upload.place(std::get<std::vector<T>>(members[index].weights))});
+      jobs_.push_back(
+          {tapes_[index].view, upload.place(std::get<std::vector<T>>(members[index].weights))});
     }
     device_jobs_ = upload.place(jobs_);
-    for (auto& [size, size_class] : classes_) size_class.device_members = upload.place(size_class.members);
+    for (auto& [size, size_class] : classes_)
+      size_class.device_members = upload.place(size_class.members);
   }
 
   void queue_class(const Plan& plan, const SizeClass& size_class,
@@ -104,7 +109,9 @@ std::shared_ptr<const Resident<T>> place_population(Gpu& gpu, std::span<const Me
   return std::make_shared<ResidentPopulation<T>>(gpu, members, tuning);
 }
 
-template std::shared_ptr<const Resident<float>> place_population(Gpu&, std::span<const Member>, const Tuning&);
-template std::shared_ptr<const Resident<double>> place_population(Gpu&, std::span<const Member>, const Tuning&);
+template std::shared_ptr<const Resident<float>> place_population(Gpu&, std::span<const Member>,
+                                                                 const Tuning&);
+template std::shared_ptr<const Resident<double>> place_population(Gpu&, std::span<const Member>,
+                                                                  const Tuning&);
 
 }  // namespace dagmill::cuda

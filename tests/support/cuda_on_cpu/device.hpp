@@ -52,7 +52,8 @@ T __shfl_xor_sync(unsigned mask, T value, unsigned lanes) {
 }
 
 inline bool __any_sync(unsigned mask, bool condition) {
-  for (unsigned lanes = 1; lanes < 32; lanes *= 2) condition |= __shfl_xor_sync(mask, condition, lanes);
+  for (unsigned lanes = 1; lanes < 32; lanes *= 2)
+    condition |= __shfl_xor_sync(mask, condition, lanes);
   return condition;
 }
 
@@ -61,7 +62,8 @@ inline float __uint_as_float(unsigned word) { return std::bit_cast<float>(word);
 
 template <typename T>
 T __ldg(const T* address) {
-  if (reinterpret_cast<std::uintptr_t>(address) % alignof(T) != 0) cuda_on_cpu::undefined("a load is misaligned");
+  if (reinterpret_cast<std::uintptr_t>(address) % alignof(T) != 0)
+    cuda_on_cpu::undefined("a load is misaligned");
   return *address;
 }
 

@@ -67,7 +67,8 @@ std::function<void()> Machine::prepare_launch(const void* kernel, dim3 grid, dim
   require(shared_bytes <= max_shared_bytes(current(), kernel));
   require(sticky_error == cudaSuccess, sticky_error);
   require(!strikes(Fault::launch), cudaErrorLaunchOutOfResources);
-  const KernelRun run{kernels.contains(kernel) && kernels[kernel].is_generated, threads, shared_bytes};
+  const KernelRun run{kernels.contains(kernel) && kernels[kernel].is_generated, threads,
+                      shared_bytes};
   return [=, this] {
     if (strikes(Fault::kernel)) sticky_error = cudaErrorIllegalAddress;
     running_architecture = devices[running_->device].properties.architecture;
@@ -90,7 +91,8 @@ cudaError_t launch(const void* kernel, dim3 grid, dim3 block, std::size_t shared
   return call([&](Machine& machine) {
     Stream& queue = machine.find(stream);
     require(queue.device == Machine::current_ordinal, cudaErrorInvalidResourceHandle);
-    machine.enqueue(queue, machine.prepare_launch(kernel, grid, block, shared_bytes, std::move(thread)));
+    machine.enqueue(queue,
+                    machine.prepare_launch(kernel, grid, block, shared_bytes, std::move(thread)));
     ++machine.activity.launches[queue.device];
   });
 }
@@ -104,7 +106,8 @@ using namespace cuda_on_cpu;
 cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments,
                              size_t shared_bytes, cudaStream_t stream) {
   std::function<void()> thread;
-  const cudaError_t status = call([&](Machine& machine) { thread = machine.bind(kernel, arguments); });
+  const cudaError_t status =
+      call([&](Machine& machine) { thread = machine.bind(kernel, arguments); });
   return status != cudaSuccess ? status : launch(kernel, grid, block, shared_bytes, stream, thread);
 }
 
@@ -256,7 +259,8 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* result, unsigned flags) {
   return call([&](Machine& machine) {
     *result = machine.new_handle<cudaEvent_t>();
-    machine.events[*result] = {.device = Machine::current_ordinal, .is_timed = (flags & cudaEventDisableTiming) == 0};
+    machine.events[*result] = {.device = Machine::current_ordinal,
+                               .is_timed = (flags & cudaEventDisableTiming) == 0};
   });
 }
 
@@ -290,7 +294,8 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
       require(event.is_timed && event.seconds, cudaErrorInvalidResourceHandle);
       query(machine, event.point);
     }
-    *milliseconds = static_cast<float>((*machine.find(stop).seconds - *machine.find(start).seconds) * 1e3);
+    *milliseconds =
+        static_cast<float>((*machine.find(stop).seconds - *machine.find(start).seconds) * 1e3);
   });
 }
 

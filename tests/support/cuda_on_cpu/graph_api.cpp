@@ -33,9 +33,9 @@ cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph,
     Graph& chain = find_graph(machine, graph);
     require(count <= 1 && (count == 1 ? *after : nullptr) == chain.last);
     *node = chain.last = machine.new_handle<cudaGraphNode_t>();
-    chain.operations.push_back(machine.prepare_launch(launch->func, launch->gridDim, launch->blockDim,
-                                                      launch->sharedMemBytes,
-                                                      machine.bind(launch->func, launch->kernelParams)));
+    chain.operations.push_back(machine.prepare_launch(
+        launch->func, launch->gridDim, launch->blockDim, launch->sharedMemBytes,
+        machine.bind(launch->func, launch->kernelParams)));
   });
 }
 
@@ -80,7 +80,8 @@ cudaError_t cudaUserObjectCreate(cudaUserObject_t* result, void* object, cudaHos
 cudaError_t cudaGraphRetainUserObject(cudaGraph_t graph, cudaUserObject_t object, unsigned count,
                                       unsigned flags) {
   return call([&](Machine& machine) {
-    require(count == 1 && flags == cudaGraphUserObjectMove && machine.user_objects.contains(object));
+    require(count == 1 && flags == cudaGraphUserObjectMove &&
+            machine.user_objects.contains(object));
     find_graph(machine, graph).owned.push_back(machine.user_objects.extract(object).mapped());
   });
 }
@@ -98,7 +99,8 @@ cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* graph) {
   return call([&](Machine& machine) {
     Stream& stream = machine.find(handle);
     *graph = std::exchange(stream.graph, nullptr);
-    if (std::exchange(stream.capture, cudaStreamCaptureStatusNone) == cudaStreamCaptureStatusActive) return;
+    if (std::exchange(stream.capture, cudaStreamCaptureStatusNone) == cudaStreamCaptureStatusActive)
+      return;
     machine.graphs.erase(std::exchange(*graph, nullptr));
     throw cudaErrorStreamCaptureInvalidated;
   });

@@ -18,7 +18,8 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t* result, const void* code, cudaJit
   if (compiler) compiler(text);  // Like the driver's, it holds up no other call.
   return call([&](Machine& machine) {
     machine.refuse_during_capture();
-    require(machine.current().properties.architecture >= 80 || text.find(".target sm_75") != std::string::npos,
+    require(machine.current().properties.architecture >= 80 ||
+                text.find(".target sm_75") != std::string::npos,
             cudaErrorInvalidPtx);
     *result = machine.new_handle<cudaLibrary_t>();
     machine.libraries[*result].text = std::move(text);
@@ -39,7 +40,8 @@ cudaError_t cudaLibraryGetKernel(cudaKernel_t* result, cudaLibrary_t handle, con
     const PtxKernel::IsAllocated is_allocated = [&](const void* start, std::size_t bytes) {
       return allocations.hold(start, bytes);
     };
-    const auto bind = [code, is_allocated, loaded = std::weak_ptr(library.is_loaded)](const void* argument) {
+    const auto bind = [code, is_allocated,
+                       loaded = std::weak_ptr(library.is_loaded)](const void* argument) {
       const auto* const first = static_cast<const std::byte*>(argument);
       return [=, bytes = std::vector(first, first + code->argument_bytes)] {
         if (loaded.expired()) undefined("a kernel runs whose library was unloaded");

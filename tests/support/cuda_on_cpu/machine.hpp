@@ -162,8 +162,8 @@ class Machine {
   Allocations pinned;
   std::map<cudaStream_t, std::shared_ptr<Stream>> streams;
   std::map<cudaEvent_t, Event> events;
-  std::map<cudaMemPool_t, int> pools;   ///< With their devices.
-  std::map<const void*, Graph> graphs;  ///< Executable ones too.
+  std::map<cudaMemPool_t, int> pools;                              ///< With their devices.
+  std::map<const void*, Graph> graphs;                             ///< Executable ones too.
   std::map<cudaUserObject_t, std::shared_ptr<void>> user_objects;  ///< Until a graph has them.
   std::map<const void*, Kernel> kernels;
   std::map<cudaLibrary_t, Library> libraries;

@@ -213,7 +213,7 @@ cudaError_t cudaMemcpy2DAsync(void* target, size_t target_pitch, const void* sou
     if (width == 0 || height == 0) return;
     const Rectangle to{static_cast<char*>(target), target_pitch, device_of(machine, target)};
     const Rectangle from{static_cast<char*>(const_cast<void*>(source)), source_pitch,
-                   device_of(machine, source)};
+                         device_of(machine, source)};
     to.check(machine, width, height);
     from.check(machine, width, height);
     require(kind == cudaMemcpyDefault ||
@@ -258,8 +258,10 @@ cudaError_t cudaMemcpy(void* target, const void* source, size_t size, cudaMemcpy
     const bool is_staged = device_of(machine, target) >= 0 && device_of(machine, source) < 0 &&
                            !machine.pinned.hold(source);
     const auto* const first = static_cast<const char*>(source);
-    const auto staged = std::make_shared<std::vector<char>>(first, is_staged ? first + size : first);
-    const cudaError_t status = cudaMemcpyAsync(target, is_staged ? staged->data() : source, size, kind, nullptr);
+    const auto staged =
+        std::make_shared<std::vector<char>>(first, is_staged ? first + size : first);
+    const cudaError_t status =
+        cudaMemcpyAsync(target, is_staged ? staged->data() : source, size, kind, nullptr);
     require(status == cudaSuccess, status);
     machine.enqueue(stream, [staged] {});
     if (!is_staged) machine.wait(stream.end());

@@ -33,7 +33,8 @@ std::uint16_t round_to(Half half, float value) {
     const int exponent = std::max(std::ilogb(value), 1 - format.bias);
     const auto units = static_cast<int>(
         std::nearbyint(std::ldexp(std::abs(double{value}), format.fraction_bits - exponent)));
-    bits = std::min(((exponent + format.bias - 1) << format.fraction_bits) + units, format.infinity());
+    bits =
+        std::min(((exponent + format.bias - 1) << format.fraction_bits) + units, format.infinity());
   }
   return static_cast<std::uint16_t>(bits | (std::signbit(value) ? 0x8000 : 0));
 }

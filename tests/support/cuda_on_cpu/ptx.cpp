@@ -49,7 +49,8 @@ namespace {
 struct Thread {
   void run(const PtxKernel::Function& function, Cell parameter) {
     cells = function.cells;
-    for (std::size_t i = 1; const Word special : {threadIdx.x, blockDim.x, blockIdx.x, blockIdx.y, 0U}) {
+    for (std::size_t i = 1;
+         const Word special : {threadIdx.x, blockDim.x, blockIdx.x, blockIdx.y, 0U}) {
       cells[i++] = {special, true};
     }
     cells[kSpecials.size()] = parameter;
@@ -171,8 +172,10 @@ const std::map<std::string, Run, std::less<>>& instructions() {
         {"setp.ge.u32", compute<U32, U32>(std::greater_equal<U32>())},
         {"setp.ne.u64", compute<Word, Word>(std::not_equal_to<Word>())},
         {"max.NaN.f32", compute<float, float>([](float a, float b) { return max_or_nan(a, b); })},
-        {"min.NaN.f32", compute<float, float>([](float a, float b) { return -max_or_nan(-a, -b); })},
-        {"bra.uni", [](Thread& thread, const Step& step) { thread.next = thread.get<Word>(step, 0); }},
+        {"min.NaN.f32",
+         compute<float, float>([](float a, float b) { return -max_or_nan(-a, -b); })},
+        {"bra.uni",
+         [](Thread& thread, const Step& step) { thread.next = thread.get<Word>(step, 0); }},
         {"ret", [](Thread& thread, const Step&) { thread.next = ~std::size_t{0}; }}};
     add_floating<float>(*all, "f32");
     add_floating<double>(*all, "f64");
@@ -205,7 +208,8 @@ class Parser {
     for (const Text special : kSpecials) cell(special);
     cell(parameter);
     const std::size_t open = find_or_throw(module_, "\n{", start) + 2;
-    for (const Text statement : split(module_.substr(open, find_or_throw(module_, "\n}", open) - open), ";")) {
+    for (const Text statement :
+         split(module_.substr(open, find_or_throw(module_, "\n}", open) - open), ";")) {
       add(split(statement, " \n,[]{}()+"));
     }
     return std::make_shared<const PtxKernel::Function>(std::move(function_));
@@ -218,7 +222,8 @@ class Parser {
     Cell& added = function_.cells.emplace_back();
     if (std::isdigit(name[0]) != 0) {
       const bool is_bits = name.starts_with("0f") || name.starts_with("0d");
-      added = {std::stoull(std::string(name.substr(is_bits ? 2 : 0)), nullptr, is_bits ? 16 : 10), true};
+      added = {std::stoull(std::string(name.substr(is_bits ? 2 : 0)), nullptr, is_bits ? 16 : 10),
+               true};
     }
     return entry->second;
   }
@@ -245,10 +250,12 @@ class Parser {
       words.erase(words.begin() + 1);
     }
     if (name == "call.uni") {
-      const std::size_t start = find_or_throw(module_, ".func " + std::string(take()) + "(.reg .b64 %row)");
+      const std::size_t start =
+          find_or_throw(module_, ".func " + std::string(take()) + "(.reg .b64 %row)");
       step.callee = Parser(module_).parse(start, "%row");
       step.run = [](Thread& thread, const Step& call) {
-        Thread{thread.argument, thread.is_allocated}.run(*call.callee, {thread.get<Word>(call, 0), true});
+        Thread{thread.argument, thread.is_allocated}.run(*call.callee,
+                                                         {thread.get<Word>(call, 0), true});
       };
     } else {
       step.run = find_instruction(name, words.size());
@@ -266,7 +273,8 @@ class Parser {
       if (name.starts_with("st.global.")) return store_global;
     }
     const auto found = instructions().find(name);
-    if (found == instructions().end()) throw std::invalid_argument("unknown PTX: " + std::string(name));
+    if (found == instructions().end())
+      throw std::invalid_argument("unknown PTX: " + std::string(name));
     return found->second;
   }
 
@@ -280,7 +288,8 @@ class Parser {
 PtxKernel::PtxKernel(std::string_view module, std::string_view name) {
   const std::size_t start = find_or_throw(module, ".entry " + std::string(name) + "(");
   const auto number_after = [&](const std::string& text) {
-    return std::stoul(std::string(module.substr(find_or_throw(module, text, start) + text.size(), 9)));
+    return std::stoul(
+        std::string(module.substr(find_or_throw(module, text, start) + text.size(), 9)));
   };
   argument_bytes = number_after(" call[");
   max_threads = number_after(".maxntid ");

@@ -19,9 +19,10 @@ namespace dagmill::cuda {
 template <typename Arguments>
 const void* entry_of(void (*kernel)(Arguments)) {
   static_assert(sizeof(Arguments) <= 4096, "more than every GPU takes as a kernel's parameters");
-  return cuda_on_cpu::register_kernel(reinterpret_cast<const void*>(kernel), [=](const void* given) {
-    return [=, arguments = *static_cast<const Arguments*>(given)] { kernel(arguments); };
-  });
+  return cuda_on_cpu::register_kernel(
+      reinterpret_cast<const void*>(kernel), [=](const void* given) {
+        return [=, arguments = *static_cast<const Arguments*>(given)] { kernel(arguments); };
+      });
 }
 
 template <typename T>
@@ -37,7 +38,8 @@ unsigned char* held_in_register(unsigned char* pointer) {
 inline void pretend_to_use(unsigned word) { asm volatile("" : : "r"(word)); }
 
 template <Math kMath>
-inline constexpr auto kHalfOf = kMath == Math::fp16 ? cuda_on_cpu::Half::float16 : cuda_on_cpu::Half::bfloat16;
+inline constexpr auto kHalfOf =
+    kMath == Math::fp16 ? cuda_on_cpu::Half::float16 : cuda_on_cpu::Half::bfloat16;
 
 template <Math kMath>
 unsigned round_pair(float first, float second) {
