@@ -3,7 +3,7 @@
 
 /Function properties for / { name = $0; sub(/.*Function properties for /, "", name) }
 
-/bytes spill stores/ && name ~ /_kernel<float, \(dagmill::cuda::Form\)0[,>]/ {
+/bytes spill stores/ && name ~ /_kernel<float,.* \(dagmill::cuda::Form\)0>/ {
   ++kernels
   if ($0 !~ / 0 bytes spill stores, 0 bytes spill loads/) {
     ++spilling

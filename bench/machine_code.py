@@ -9,8 +9,10 @@ from pathlib import Path
 
 from harness.tables import markdown
 
-FORMS = ("gather", "grouped", "staged", "jobs", "backward")
-KERNEL = re.compile(r"(tile|wave)_kernelIfLNS0_4FormE(\d)E(?:Lb(\d))?")
+# As `Form` and `CudaKernel` number them. The forms with panels multiply on the tensor cores.
+FORMS = ("gather", "grouped", "staged", "backward", "gather_jobs", "grouped_jobs", "bound_jobs")
+KERNELS = {None: "wave", "1": "shared_tile", "2": "cached_tile"}
+KERNEL = re.compile(r"(?:tile|wave)_kernelIf(?:LNS_10CudaKernelE([12])E)?LNS0_4FormE([0-6])E")
 # Of one multiprocessor, from sm_80 on. Registers are given out in units of 8 for each thread.
 REGISTERS, REGISTER_UNIT, WARPS, SCHEDULERS = 65536, 8, 64, 4
 # A thread holds 4 rows and takes 4 edges at a time. The loop of single nodes is unrolled twice.
@@ -48,11 +50,11 @@ def main() -> None:
         name = code.split()[0]
         if not (match := KERNEL.search(name)):
             continue
-        kernel = {None: "wave", "0": "cached_tile", "1": "shared_tile"}[match[3]]
+        kernel = KERNELS[match[1]]
         allotted = -(-int(registers[name]) // REGISTER_UNIT) * REGISTER_UNIT
         warps = min(WARPS, REGISTERS // SCHEDULERS // (32 * allotted) * SCHEDULERS)
         form = FORMS[int(match[2])]
-        multiply_adds = ALONE if form == "gather" else GROUP_OF_EIGHT
+        multiply_adds = ALONE if form.startswith("gather") else GROUP_OF_EIGHT
         cost = shortest_loops(code)[multiply_adds] / multiply_adds
         rows.append([kernel, form, registers[name], f"{warps / WARPS:.0%}", f"{cost:.2f}"])
     header = ["Kernel", "Form", "Registers", "Occupancy", "Instructions a multiply-add"]

@@ -33,7 +33,7 @@ struct Kernels {
                       std::size_t rows, T* sums);
 };
 
-/// The kernels as compiled for one instruction set. All of them give the same bits.
+/// The kernels as compiled for one instruction set. All the kernels of one give the same bits.
 struct InstructionSet {
   const char* name;
   Kernels<float> float32;

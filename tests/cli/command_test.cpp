@@ -200,6 +200,30 @@ TEST_F(Command, IllConditionedRowsAreCountedAndNotJudged) {
               ContainsRegex("cpu +2 +1 +0 "));
 }
 
+TEST_F(Command, VerifyFailsIfItCanJudgeNoRow) {
+  put("w.json", R"({"w": [0.1, -1]})");
+  put("rows.csv", "100000008,10000000\n");
+  const Outcome outcome = shell("dagmill verify net.json rows.csv --checkpoint w.json");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("not judged"), HasSubstr("--precision float64")));
+}
+
+TEST_F(Command, ZerosDoNotPassForSmallOutputs) {
+  put("w.json", R"({"w": [1e-5, 1e-5]})");
+  const Model model = load(path("net.json"), {.checkpoint = path("w.json")});
+  const float inputs[] = {1, 2};
+  const Verifier<float> verifier(model, {inputs, 1, 2});
+  const float zero = 0;
+  const float right = 3e-5F;
+  EXPECT_FALSE(verifier.check({&zero, 1, 1}).passed());
+  EXPECT_TRUE(verifier.check({&right, 1, 1}).passed());
+}
+
+TEST_F(Command, MathIsExactOnTheCpu) {
+  EXPECT_EQ(output_of("$RUN rows.csv --math fp16"), output_of("$RUN rows.csv"));
+  expect_failure("$RUN rows.csv --math tf32", 2, "bf16x3");
+}
+
 TEST(ScaledError, JudgesWhatIsNotFinite) {
   EXPECT_EQ(scaled_error(3, 4), 0.25);
   EXPECT_EQ(scaled_error(0.25, 0.5), 0.25);

@@ -78,7 +78,7 @@ endif()
 # Fibers are slow under TSan, so it gets each kernel at one tile size, and the tests of threads.
 set(filter *cuda*:Simulated*)
 if(DAGMILL_SANITIZE MATCHES thread)
-  set(filter */cuda_*_128_float32:*Threads*/cuda*float32:*Masks*/cuda_host*float32)
+  set(filter */cuda_*_128_float32:*AnyBatchSize/cuda_row_float32:*MathSays/cuda*fp16*:SimulatedRace*:*Threads*/cuda*float32:*Masks*/cuda_host*float32)
 endif()
 foreach(seed IN LISTS seeds)
   add_test(NAME simulated_${seed} COMMAND simulated_tests --gtest_filter=${filter})

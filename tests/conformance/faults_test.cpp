@@ -190,6 +190,21 @@ TEST_F(Simulated, ACardWithLessSharedMemoryGetsAnotherKernel) {
                       "shared memory"));
 }
 
+TEST_F(Simulated, ACardWithoutTheMatrixInstructionsComputesExactly) {
+  const Model model = pruned_mlp({{32, 32, 16}});
+  Backend backend = gpu();
+  const Rows inputs = backend.rows(9, 32);
+  const Rows exact = backend.evaluate(model, inputs);
+  backend.options.math = Math::fp16;
+  EXPECT_FALSE(has_same_bits(backend.evaluate(model, inputs), exact));
+
+  backend.options.device = Device::cuda({1});
+  for (const CudaKernel kernel : {CudaKernel::automatic, CudaKernel::baked}) {
+    backend.options.tuning.cuda_kernel = kernel;
+    EXPECT_TRUE(has_same_bits(backend.evaluate(model, inputs), exact));
+  }
+}
+
 TEST_F(Simulated, TheWavesOfManySlicesAreReplayedAsAGraph) {
   const Backend backend = gpu(CudaKernel::wave);
   const Model model = scattered_net({4096, 2, 2});

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "host/runtime/member.hpp"
 #include "tests/conformance/backend.hpp"
 #include "tests/support/pinned_activations.hpp"
 
@@ -124,7 +125,9 @@ TEST_P(EveryKernel, GivesTheBitsOfTheDevicesOwnChoiceAtAnyBatchSize) {
   const Model model = random_dag({.seed = 5});
   const Rows inputs = backend_.rows(140, model.input_count());
   Backend usual = backend_;
-  usual.options.tuning = {.instruction_set = backend_.options.tuning.instruction_set};
+  // The baseline may have no fused multiply-add; the other instruction sets agree.
+  const bool is_baseline = backend_.options.tuning.instruction_set == "baseline";
+  usual.options.tuning = {.instruction_set = is_baseline ? "baseline" : ""};
   usual.options.threads = 1;
   const Rows want = usual.evaluate(model, inputs);
   ASSERT_TRUE(is_close(want, reference_outputs(model, inputs), backend_.tolerance()));
@@ -174,6 +177,8 @@ TEST_P(EveryKernel, KeepsTheBitsOfLongGathers) {
   builder.add_output(builder.add_node({{x, builder.constant(2)}, x + 1}, Reduce::max));
   builder.add_output(builder.add_node({{x, x + 1}}));
   const Model model(std::move(builder).build());
+
+  ASSERT_TRUE(compile(model, {Device::cpu(), Precision::float32}).compiled->blocked);
 
   const Rows inputs = backend_.rows(70, kInputs);
   const Rows got = backend_.evaluate(model, inputs);

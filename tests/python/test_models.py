@@ -76,6 +76,14 @@ def test_options_reach_the_engine(model, rows):
     assert_allclose(model.to("reference")(rows), model(rows), atol=1e-5)
 
 
+def test_math_is_exact_on_the_cpu(model, rows):
+    assert (model.to("cpu", math="fp16")(rows) == model.to("cpu")(rows)).all()
+    with pytest.raises(ValueError, match="bf16x3"):
+        model.to(math="tf32")
+    with pytest.raises(ValueError, match="eager"):
+        model.to(tuning=dagmill.Tuning(racing="fast"))
+
+
 def test_set_checkpoint_in_every_form(model, rows, tmp_path):
     doubled = {name: 2 * tensor for name, tensor in reversed(list(model.checkpoint.items()))}
     original, theta = model.checkpoint, 2 * model.theta

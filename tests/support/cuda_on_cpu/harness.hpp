@@ -26,8 +26,8 @@ struct Properties {
   std::size_t memory_bytes = std::size_t{1} << 30;  ///< At most this default.
 };
 
-/// Device 0 starts with the defaults, and device 1 as a smaller card without memory pools. Change
-/// them between calls.
+/// Device 0 starts with the defaults, and device 1 as a smaller, older card without memory pools.
+/// Change them between calls.
 Properties& properties(int ordinal);
 
 enum class Fault : std::uint8_t {

@@ -76,6 +76,7 @@ bool Point::reached() const { return !stream || stream->finished >= count; }
 Machine::Machine() {
   for (int i = 0; i < kDevices; ++i) devices[i].default_stream = add_stream(i, true);
   devices[1].properties.multiprocessors = 2;
+  devices[1].properties.architecture = 75;
   devices[1].properties.shared_bytes = std::size_t{99} << 10;
   devices[1].properties.has_pools = false;
 }
