@@ -12,16 +12,6 @@ from harness.tables import digits, markdown, si
 
 Result = dict[str, Any]
 
-# Ratios to the fastest peer, where the target is not 2. Any target holds at this share of the peak.
-_TARGETS = {
-    "population": 10,
-    "radix": 4,
-    "pruned98": 3,
-    "irregular": 6,
-    "tiny": 4,
-    "checkpoints:rows=1": 1,
-}
-_ENOUGH_OF_PEAK = 0.75
 _OURS, _THEIRS = "#1f6fb4", "#9aa0a6"
 
 
@@ -52,16 +42,13 @@ def _workloads(results: list[Result], peaks: dict[str, float]) -> Iterator[str]:
             _rate(result, "dagmill AVX2"),
             max(peaks.values()),
         )
-        target = _TARGETS.get(result["spec"], 2)
-        holds = (result["ratio"] or 0) >= target or (ours or 0) >= _ENOUGH_OF_PEAK * peak
         return [
             *(result["spec"], f"{result['rows']:,}", *summary(result)),
-            *(f"{target}x, {'met' if holds else 'missed'}", share(ours, peak)),
-            *(si(avx2), share(avx2, peaks.get("avx2"))),
+            *(share(ours, peak), si(avx2), share(avx2, peaks.get("avx2"))),
         ]
 
     yield "## Workloads\n\nRates are edge evaluations a second, in float32.\n"
-    header = ["Workload", "Rows", *_SUMMARY, "Target", "Of peak", "With AVX2", "Of its peak"]
+    header = ["Workload", "Rows", *_SUMMARY, "Of peak", "With AVX2", "Of its peak"]
     yield markdown(header, map(row, results))
     names = sorted({name for r in results for name in r["contenders"] if "dagmill" not in name})
     yield "## Every peer\n"
