@@ -108,6 +108,25 @@ DAGMILL_OP Real square_slope(Real x, Real /*y*/) {
   return x + x;
 }
 
+// The two tests are the only formulas that turn a NaN into a number.
+template <typename Real>
+DAGMILL_OP Real isnan(Real x) {
+  return select(is_nan(x), splat<Real>(1), splat<Real>(0));
+}
+template <typename Real>
+DAGMILL_OP Real isnan_slope(Real /*x*/, Real /*y*/) {
+  return splat<Real>(0);
+}
+
+template <typename Real>
+DAGMILL_OP Real isinf(Real x) {
+  return select(equal(abs(x), splat<Real>(INFINITY)), splat<Real>(1), splat<Real>(0));
+}
+template <typename Real>
+DAGMILL_OP Real isinf_slope(Real /*x*/, Real /*y*/) {
+  return splat<Real>(0);
+}
+
 // The slopes of the primitives.
 template <typename Real>
 DAGMILL_OP Real tanh_slope(Real /*x*/, Real y) {

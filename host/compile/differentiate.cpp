@@ -14,6 +14,12 @@ constexpr std::uint32_t kNone = ~std::uint32_t{0};
 // So many sums with the same sources are a layer, whose transposed sums should form groups.
 constexpr std::uint32_t kSmallestLayer = 4;
 
+bool gives_truth_value(const ScalarNode& node) {
+  const Activation activation = node.epilogue.activation;
+  return node.op == Op::less || node.op == Op::equal || activation == Activation::step ||
+         activation == Activation::isnan || activation == Activation::isinf;
+}
+
 // Takes the nodes last to first. By then all of a node's readers have left it their contributions:
 // it adds them up, takes them back through its epilogue, and leaves its own to its sources.
 class Reverser {
@@ -76,10 +82,7 @@ class Reverser {
   }
 
   [[nodiscard]] bool needs_gradient(const ScalarNode& node) const {
-    if (node.op == Op::less || node.op == Op::equal ||
-        node.epilogue.activation == Activation::step) {
-      return false;
-    }
+    if (gives_truth_value(node)) return false;
     for (const Ref source : graph_.refs(node.sources)) {
       if (is_active(source)) return true;
     }

@@ -61,8 +61,8 @@ constexpr auto kFunctions = std::to_array<Formula>({
     {"a[0] * a[1] - a[2] / (2 + sin(a[0]))", kNeedsBounded},
     {"pow(1.5 + tanh(a[0]), a[1]); pow(a[2], 2); pow(1 + square(a[0]), -0.5)", kNeedsBounded},
     {"a[2]; softmax(a[0], a[1]); 0.75; -(a[0] + 1) * 0.5"},
-    {"where(less(a[0], a[1]), a[2], -a[0]); equal(step(a[1]), 1)", kRough},
-    {"where(step(a[0]), sqrt(1 + a[0]), log(1 - a[0])); max(a[1], -inf)", kRough},
+    {"where(less(a[0], a[1]), a[2], -a[0]); equal(isinf(inf * step(a[1])), 1)", kRough},
+    {"where(isnan(sqrt(-a[0])), sqrt(1 + a[0]), log(1 - a[0])); max(a[1], -inf)", kRough},
     {"median(a[0], a[1], a[2], 0.1); maxabs(a[0], a[1]); min(a[0], a[2], 0.2)", kRough},
     {"logsumexp(a[0], a[1], 0); mean(a[0], a[1], a[2]); sum(a[1], product(0.5, cos(a[2])))"},
 });

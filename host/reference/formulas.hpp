@@ -1,6 +1,6 @@
 #pragma once
 
-// What each activation and reduction means. None turns a NaN into a number.
+// What each activation and reduction means. Only `isnan` and `isinf` turn a NaN into a number.
 
 #include <algorithm>
 #include <cmath>
@@ -25,7 +25,7 @@ Real gated(Real x, Real gate) {
 
 template <typename Real>
 Real activate(Activation activation, Real x) {
-  if (std::isnan(x)) return x;
+  if (std::isnan(x) && activation != Activation::isnan && activation != Activation::isinf) return x;
   // clang-format off
   switch (activation) {
     case Activation::identity: break;
@@ -45,6 +45,8 @@ Real activate(Activation activation, Real x) {
     case Activation::erf:      return std::erf(x);
     case Activation::step:     return x > 0 ? 1 : 0;
     case Activation::square:   return x * x;
+    case Activation::isnan:    return std::isnan(x) ? 1 : 0;
+    case Activation::isinf:    return std::isinf(x) ? 1 : 0;
   }
   // clang-format on
   return x;

@@ -6,7 +6,7 @@
 /// The one list of activations: it gives the enum, the names and every switch.
 #define DAGMILL_ACTIVATIONS(X)                                                            \
   X(identity) X(relu) X(sigmoid) X(tanh) X(gelu) X(silu) X(elu) X(softplus) X(exp) X(log) \
-  X(sqrt) X(abs) X(sin) X(cos) X(erf) X(step) X(square)
+  X(sqrt) X(abs) X(sin) X(cos) X(erf) X(step) X(square) X(isnan) X(isinf)
 // clang-format on
 
 namespace dagmill {

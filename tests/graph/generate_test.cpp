@@ -43,14 +43,16 @@ TEST(Generate, RandomDagUsesEveryOperation) {
     for (const Function& function : model.architecture().data().functions) {
       if (function.reduce()) reductions.insert(*function.reduce());
       for (const Expression& expression : function.expressions()) {
-        if (const auto activation = find_activation(expression.text())) {
-          activations.insert(*activation);
+        for (const Instruction& instruction : expression.instructions()) {
+          ops.insert(instruction.op);
+          if (instruction.op == Instruction::Op::activate) {
+            activations.insert(instruction.activation);
+          }
         }
-        for (const Instruction& instruction : expression.instructions()) ops.insert(instruction.op);
       }
     }
     EXPECT_EQ(reductions.size(), 8);
-    EXPECT_EQ(activations.size(), 17);
+    EXPECT_EQ(activations.size(), 19);
     EXPECT_EQ(ops.size(), 15);
   }
 }

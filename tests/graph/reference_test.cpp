@@ -72,7 +72,12 @@ TEST(Reference, Reduces) {
                   {"log_softmax(0, -2000)", {0, -2000}}});
 }
 
-TEST(Reference, NeverTurnsNanIntoANumber) {
+TEST(Reference, TestsForNanAndInfinity) {
+  expect_results({{"where(isnan(a[0]), 7, a[0]) + where(isnan(a[1]), 7, a[1])", {10}},
+                  {"isinf(a[0]) + 2 * isinf(a[1]) + 4 * isinf(-a[1] / 0) + 8 * isnan(inf)", {4}}});
+}
+
+TEST(Reference, NothingElseTurnsNanIntoANumber) {
   for (const std::string_view expression :
        {"where(a[0], 1, 1)", "pow(a[0], 0)", "pow(1, a[0])", "less(1, a[0])", "equal(a[0], 1)",
         "max(inf, a[0])", "min(a[0], -inf)", "median(1, a[0], 1)", "maxabs(inf, a[0])",

@@ -28,6 +28,8 @@ ACTIVATIONS: dict[str, Callable[[mpf], mpf]] = {
     "erf": mp.erf,
     "step": lambda x: int(x > 0),
     "square": lambda x: x * x,
+    "isnan": lambda x: int(mp.isnan(x)),
+    "isinf": lambda x: int(mp.isinf(x)),
 }
 
 FLOAT32 = [1e-44, 1e-30, 1e-8, 1e-3, 0.3, 0.625, 1, 2.5, 4, 6, 9.5, 13, 20, 37]

@@ -14,15 +14,16 @@
 
 namespace dagmill {
 
-inline constexpr std::size_t kActivationCount = 17;
+inline constexpr std::size_t kActivationCount = 19;
 
 // clang-format off
 inline constexpr double kPinnedActivations[][kActivationCount] = {
 #include "tests/support/pinned_activations.inc"
 // The limits, and NaN.
-{kInf, kInf, 1, 1, kInf, kInf, kInf, kInf, kInf, kInf, kInf, kInf, kNan, kNan, 1, 1, kInf},
-{-kInf, 0, 0, -1, 0, 0, -1, 0, 0, kNan, kNan, kInf, kNan, kNan, -1, 0, kInf},
-{kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan},
+{kInf, kInf, 1, 1, kInf, kInf, kInf, kInf, kInf, kInf, kInf, kInf, kNan, kNan, 1, 1, kInf, 0, 1},
+{-kInf, 0, 0, -1, 0, 0, -1, 0, 0, kNan, kNan, kInf, kNan, kNan, -1, 0, kInf, 0, 1},
+{kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan, kNan,
+ 1, 0},
 };
 // clang-format on
 
