@@ -1,5 +1,6 @@
 #include "dagmill/tensor.hpp"
 
+#include <mutex>
 #include <utility>
 
 #include "host/layers/shapes.hpp"
@@ -17,7 +18,55 @@ Shape without_ones(Shape shape) {
   return shape;
 }
 
+// Calls `visit` with the offset of each element of a strided view, in C order.
+template <typename Visit>
+void for_each_offset(const Shape& shape, const Shape& strides, std::int64_t offset, Visit visit) {
+  Shape index(shape.size());
+  for (std::int64_t left = volume(shape); left > 0; --left) {
+    visit(offset);
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+      offset += strides[axis];
+      if (++index[axis] < shape[axis]) break;
+      offset -= strides[axis] * shape[axis];
+      index[axis] = 0;
+    }
+  }
+}
+
 }  // namespace
+
+/// The Refs that tensors view. Those of a concatenation may have room on both sides, into which a
+/// further one grows. No tensor sees a Ref change, since each piece of the room is claimed once.
+class Tensor::List {
+ public:
+  explicit List(std::vector<Ref> refs) : refs_(std::move(refs)), end_(std::ssize(refs_)) {}
+  /// For a concatenation, whose elements start at offset `room`.
+  List(std::int64_t size, std::int64_t room)
+      : refs_(size + 2 * room), begin_(room), end_(room + size), is_joined_(true) {}
+
+  [[nodiscard]] bool is_joined() const { return is_joined_; }
+  [[nodiscard]] Ref operator[](std::int64_t offset) const { return refs_[offset]; }
+  void write(std::int64_t offset, std::span<const Ref> refs) {
+    std::ranges::copy(refs, refs_.begin() + offset);
+  }
+
+  /// Takes room on each side of the elements from `begin` to `end`, if it is free.
+  bool claim(std::int64_t begin, std::int64_t end, std::int64_t before, std::int64_t after) {
+    const std::scoped_lock lock(mutex_);
+    if (before > 0 && (begin != begin_ || before > begin_)) return false;
+    if (after > 0 && (end != end_ || after > std::ssize(refs_) - end_)) return false;
+    begin_ -= before;
+    end_ += after;
+    return true;
+  }
+
+ private:
+  std::vector<Ref> refs_;
+  std::mutex mutex_;  // Guards the bounds of what has been claimed.
+  std::int64_t begin_ = 0;
+  std::int64_t end_;
+  bool is_joined_ = false;
+};
 
 Tensor::Tensor(Shape shape, Dependence dependence)
     : shape_(std::move(shape)), size_(volume(shape_)), dependence_(dependence), first_() {
@@ -36,7 +85,7 @@ Tensor::Tensor(Shape shape, std::vector<Ref> refs, std::optional<Dependence> dep
   if (!dependence) {
     for (const Ref ref : refs) dependence_ = std::max(dependence_, dependence_of(ref));
   }
-  refs_ = std::make_shared<const std::vector<Ref>>(std::move(refs));
+  list_ = std::make_shared<List>(std::move(refs));
 }
 
 Tensor::Tensor(Shape shape, std::vector<Entry> entries, Dependence dependence)
@@ -83,7 +132,7 @@ std::int64_t Tensor::axis(std::int64_t axis) const {
 }
 
 Ref Tensor::stored(std::int64_t offset) const {
-  if (refs_) return (*refs_)[offset];
+  if (list_) return (*list_)[offset];
   if (!entries_) return first_ + offset;
   const auto entry = std::ranges::lower_bound(*entries_, offset, {}, &Entry::position);
   return entry != entries_->end() && entry->position == offset ? entry->ref : Ref::zero();
@@ -106,17 +155,9 @@ std::optional<std::int64_t> Tensor::even_stride() const {
 std::vector<Ref> Tensor::refs() const {
   if (is_placeholder()) refuse("a placeholder has no elements");
   std::vector<Ref> result(stored_volume(shape_));
-  Shape index(shape_.size());
-  std::int64_t offset = offset_;
-  for (Ref& ref : result) {
-    ref = stored(offset);
-    for (std::size_t axis = shape_.size(); axis-- > 0;) {
-      offset += strides_[axis];
-      if (++index[axis] < shape_[axis]) break;
-      offset -= strides_[axis] * shape_[axis];
-      index[axis] = 0;
-    }
-  }
+  auto next = result.begin();
+  for_each_offset(shape_, strides_, offset_,
+                  [&](std::int64_t offset) { *next++ = stored(offset); });
   return result;
 }
 
@@ -229,21 +270,19 @@ Tensor Tensor::gather(std::int64_t axis, std::span<const std::int64_t> indices) 
   shape[axis] = std::ssize(indices);
   if (is_placeholder()) return placeholder(std::move(shape), dependence_);
 
-  const std::size_t count = stored_volume(shape);
-  if (const std::optional<RefList> run = as_run(); run && rank() == 1) {
-    std::vector<Ref> result(count);
-    for (std::size_t i = 0; i < count; ++i) result[i] = RefSpan(*run, {})[indices[i]];
-    return {std::move(shape), std::move(result), dependence_};
-  }
-  const std::int64_t inner = volume(extents(shape_, axis + 1, rank()));
-  const std::vector<Ref> all = refs();
-  std::vector<Ref> result;
-  result.reserve(count);
-  for (auto block = all.begin(); result.size() < count; block += extent * inner) {
+  std::vector<Ref> result(stored_volume(shape));
+  if (result.empty()) return {std::move(shape), std::move(result), dependence_};
+  Shape block;  // The offsets within what one index takes.
+  for_each_offset(extents(shape_, axis + 1, rank()), extents(strides_, axis + 1, rank()), 0,
+                  [&](std::int64_t offset) { block.push_back(offset); });
+  auto next = result.begin();
+  for_each_offset(extents(shape_, 0, axis), strides_, offset_, [&](std::int64_t start) {
     for (const std::int64_t index : indices) {
-      result.insert(result.end(), block + index * inner, block + (index + 1) * inner);
+      for (const std::int64_t offset : block) {
+        *next++ = stored(start + index * strides_[axis] + offset);
+      }
     }
-  }
+  });
   return {std::move(shape), std::move(result), dependence_};
 }
 
@@ -286,18 +325,27 @@ Tensor concatenate(std::span<const Tensor> parts, std::int64_t axis) {
     return Tensor::placeholder(std::move(shape), dependence);
   }
 
-  std::vector<Ref> result(stored_volume(shape));
-  const std::int64_t block = volume(extents(shape, axis, std::ssize(shape)));
-  std::int64_t start = 0;
-  for (const Tensor& part : parts) {
-    const std::vector<Ref> refs = part.refs();
-    const std::int64_t run = volume(extents(part.shape(), axis, part.rank()));
-    for (std::int64_t outer = 0; outer * run < part.size(); ++outer) {
-      std::copy_n(refs.begin() + outer * run, run, result.begin() + outer * block + start);
-    }
-    start += run;
+  // With the axis outermost in storage, the parts lie end to end. The largest stays where it is if
+  // there is room around it, and a chain's room grows with it, so a chain takes linear time.
+  const auto size = static_cast<std::int64_t>(stored_volume(shape));
+  const auto largest = std::ranges::max_element(parts, {}, &Tensor::size);
+  std::int64_t before = 0;
+  for (auto part = parts.begin(); part != largest; ++part) before += part->size();
+  const bool is_chain = largest->list_ && largest->list_->is_joined();
+  const bool stays = is_chain && largest->move_axis(axis, 0).even_stride() == 1 &&
+                     largest->list_->claim(largest->offset_, largest->offset_ + largest->size(),
+                                           before, size - before - largest->size());
+  const std::int64_t room = is_chain ? size / 4 : 0;
+
+  std::rotate(shape.begin(), shape.begin() + axis, shape.begin() + axis + 1);
+  Tensor result(std::move(shape), dependence);
+  result.list_ = stays ? largest->list_ : std::make_shared<Tensor::List>(size, room);
+  result.offset_ = stays ? largest->offset_ - before : room;
+  std::int64_t offset = result.offset_;
+  for (auto part = parts.begin(); part != parts.end(); offset += part++->size()) {
+    if (!stays || part != largest) result.list_->write(offset, part->move_axis(axis, 0).refs());
   }
-  return {std::move(shape), std::move(result), dependence};
+  return result.move_axis(0, axis);
 }
 
 Shape broadcast_shape(const Shape& first, const Shape& second) {

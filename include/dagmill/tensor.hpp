@@ -74,6 +74,9 @@ class Tensor {
   [[nodiscard]] Tensor broadcast_to(const Shape& shape) const;
 
  private:
+  class List;
+  friend Tensor concatenate(std::span<const Tensor> parts, std::int64_t axis);
+
   Tensor(Shape shape, Dependence dependence);
   Tensor(Shape shape, std::vector<Entry> entries, Dependence dependence);
   [[nodiscard]] Ref stored(std::int64_t offset) const;
@@ -86,13 +89,14 @@ class Tensor {
   Dependence dependence_ = Dependence::constants;
   // What is viewed: the Refs from `first_` on, a list, or sparse entries.
   Ref first_ = Ref::zero();
-  std::shared_ptr<const std::vector<Ref>> refs_;
+  std::shared_ptr<List> list_;
   std::shared_ptr<const std::vector<Entry>> entries_;
   bool is_placeholder_ = false;
   bool is_sparse_ = false;  // Whether the view holds each of `entries_` once.
 };
 
-/// Joins tensors whose other extents agree.
+/// Joins tensors whose other extents agree. Joining more to the result, along the same axis, costs
+/// only what is added.
 Tensor concatenate(std::span<const Tensor> parts, std::int64_t axis);
 /// The shape that both broadcast to.
 Shape broadcast_shape(const Shape& first, const Shape& second);

@@ -35,6 +35,25 @@ TEST(Tensor, ViewsMoveReferences) {
               ElementsAre(2, 0, 1, 2, 5, 3, 4, 5));
 }
 
+TEST(Tensor, JoiningLeavesEarlierResultsAsTheyWere) {
+  const Tensor x = numbered({2, 40});
+  const auto column = [&](std::int64_t index) { return x.slice(1, index, 1); };
+  std::vector<Tensor> chain = {column(20)};
+  std::vector<Tensor> forks;
+  for (std::int64_t i = 1; i < 20; ++i) {
+    const Tensor last = chain.back();
+    chain.push_back(concatenate(std::array{column(20 - i), last, column(20 + i)}, 1));
+    forks.push_back(concatenate(std::array{last, column(0)}, 1));
+  }
+  for (std::int64_t i = 0; i < 19; ++i) {
+    EXPECT_EQ(indices(chain[i]), indices(x.slice(1, 20 - i, 2 * i + 1)));
+    EXPECT_EQ(indices(forks[i].slice(1, 0, 2 * i + 1)), indices(chain[i]));
+    EXPECT_EQ(indices(forks[i].slice(1, 2 * i + 1, 1)), indices(column(0)));
+  }
+  const std::vector<int> stacked = indices(concatenate(std::array{chain[9], chain[9]}, 0));
+  EXPECT_EQ(stacked, indices(chain[9].gather(0, Shape{0, 1, 0, 1})));
+}
+
 TEST(Tensor, ColumnOfAHugeParameterIsARun) {
   const Tensor weights({30000, 30000}, Ref::parameter(0));
   EXPECT_EQ(weights.transpose({1, 0}).slice(0, 7, 1).as_run(),
