@@ -19,6 +19,11 @@ inline std::string formula_text(double number) {
 }
 inline std::string formula_text(std::string_view text) { return std::string(text); }
 
+/// A test that is 0 where `test` is NaN, as comparisons are outside dagmill.
+inline std::string false_for_nan(const std::string& test) {
+  return "where(isnan(" + test + "), 0, " + test + ")";
+}
+
 /// A sum whose activation is these pieces of text and numbers, joined.
 template <typename... Parts>
 Function formula(const Parts&... parts) {

@@ -5,6 +5,7 @@ dagmill_add_part(onnx
   call.cpp
   live_part.cpp
   onnx.cpp
+  operators.cpp
   operators/activation.cpp
   operators/arithmetic.cpp
   operators/attention.cpp
@@ -12,11 +13,19 @@ dagmill_add_part(onnx
   operators/image.cpp
   operators/index.cpp
   operators/linear.cpp
+  operators/logic.cpp
   operators/ml.cpp
   operators/movement.cpp
   operators/reduction.cpp
+  operators/resize.cpp
+  operators/shape.cpp
   order.cpp
+  precision.cpp
   proto.cpp
+  row_reshape.cpp
+  row_runs.cpp
+  row_step.cpp
+  row_tracker.cpp
   rows.cpp
   storage.cpp
   translator.cpp)

@@ -11,14 +11,14 @@
 namespace dagmill::onnx {
 
 /// One operation as its operator sees it: inputs, attributes, and outputs to define. Whatever is
-/// missing or cannot be known at import throws InputError.
+/// missing or cannot be known at import throws InputError. It notes what is read, since the rest
+/// would have no effect.
 class Call {
  public:
   /// Computes one element of a result from the operands' elements.
   using Fold = std::function<double(std::span<const double>)>;
 
-  Call(Translator& translator, const Operation& operation, std::int64_t opset)
-      : translator_(translator), operation_(operation), opset_(opset) {}
+  Call(Translator& translator, const Operation& operation);
 
   Translator& translator() { return translator_; }
   TensorBuilder& net() { return translator_.net(); }
@@ -26,6 +26,7 @@ class Call {
   [[nodiscard]] std::int64_t opset() const { return opset_; }
 
   [[nodiscard]] std::size_t input_count() const { return operation_.inputs.size(); }
+  void require_inputs(std::size_t count) const;
   [[nodiscard]] bool has(std::size_t input) const;
   [[nodiscard]] const Value& value(std::size_t input) const;
   Tensor input(std::size_t input) { return translator_.tensor(value(input)); }
@@ -40,9 +41,13 @@ class Call {
   /// Whether an input is one number, and either a constant or an initializer that `looks_literal`.
   [[nodiscard]] bool is_literal(std::size_t input) const;
   std::vector<double> numbers(std::size_t input) { return translator_.numbers(value(input)); }
+  /// Those of a constant or an initializer, broadcast to `shape`.
+  std::vector<double> numbers(std::size_t input, const Shape& shape);
   double number(std::size_t input);
   Shape integers(std::size_t input);
   std::int64_t integer(std::size_t input);
+  /// Whether it was read by one of those two, as a shape, an index or the like.
+  [[nodiscard]] bool is_setting(std::size_t input) const { return uses_[input] == Use::setting; }
 
   /// Null if it is absent.
   [[nodiscard]] const Attribute* attribute(std::string_view name) const;
@@ -54,10 +59,22 @@ class Call {
   }
   [[nodiscard]] double real(std::string_view name, float fallback) const;
   [[nodiscard]] std::string_view text(std::string_view name, std::string_view fallback) const;
+  /// A text that must be one of `choices`. The first is the default.
+  [[nodiscard]] std::string_view choice(std::string_view name,
+                                        std::initializer_list<std::string_view> choices) const;
   [[nodiscard]] Shape integers(std::string_view name, const Shape& fallback) const;
+  /// Integers that are numbers to compute with, and not settings.
+  std::vector<double> integer_data(std::string_view name);
+  [[nodiscard]] const std::vector<std::string_view>& texts(std::string_view name) const;
   [[nodiscard]] const std::vector<double>& reals(std::string_view name) const;
   /// A list that is an attribute in early opsets and an input in later ones.
   std::optional<Shape> list(std::string_view name, std::size_t input);
+
+  /// For attributes and inputs that the standard has, and that cannot change this result.
+  void ignore(std::initializer_list<std::string_view> names) const;
+  void ignore(std::size_t input) const;
+  /// Throws InputError if an attribute or an input was neither read nor ignored.
+  void check_all_read() const;
 
   [[nodiscard]] bool wants(std::size_t output) const;
   void set(std::size_t output, Value value);
@@ -77,18 +94,33 @@ class Call {
   void fold(Type type, const Fold& element);
 
  private:
+  enum class Use : std::uint8_t { none, operand, setting };
+
+  template <typename Item>
+  const std::vector<Item>& items(std::string_view name, std::vector<Item> Attribute::* list,
+                                 const char* kind) const;
+
   Translator& translator_;
   const Operation& operation_;
   std::int64_t opset_;
+  mutable std::vector<Use> uses_;
+  mutable std::vector<const Attribute*> read_attributes_;
 };
 
 /// Rounds toward zero, and saturates well within the range of int64, so that sums do not overflow.
 std::int64_t to_integer(double number);
+/// A sum, product or extreme of two constants. A NaN wins.
+double fold_pair(Reduce reduce, double first, double second);
 /// An index that may count from the end, as one that counts from 0.
 std::int64_t from_start(std::int64_t index, std::int64_t extent);
 
 /// `first` where `condition` is not 0 and `second` elsewhere. A constant condition makes no nodes.
 Tensor select(Call& call, const Value& condition, const Tensor& first, const Tensor& second);
+/// `reduce` along `axes`, which stay with extent 1. Sums, products and extremes of constants are
+/// constants.
+Tensor reduce_axes(Call& call, Reduce reduce, const Tensor& x, const Shape& axes);
+/// The graph that an If runs.
+const Graph& taken_branch(Call& call);
 /// The index of the largest or smallest element along an axis, which stays with extent 1.
 Value arg_extreme(Call& call, Reduce extreme, const Tensor& x, std::int64_t axis,
                   bool prefer_last = false);

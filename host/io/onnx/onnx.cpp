@@ -8,6 +8,8 @@
 
 #include "host/io/onnx/batch.hpp"
 #include "host/io/onnx/live_part.hpp"
+#include "host/io/onnx/operators.hpp"
+#include "host/io/onnx/row_tracker.hpp"
 #include "host/io/onnx/rows.hpp"
 #include "host/io/onnx/translator.hpp"
 #include "host/layers/shapes.hpp"
@@ -16,10 +18,9 @@ namespace dagmill::onnx {
 namespace {
 
 using Mode = TensorBuilder::Mode;
+using Verdict = RowVerdict::Kind;
 
-constexpr std::int64_t kNewestOpset = 26;
-// A batch that is fixed at more nodes than this is first tried at one and two rows.
-constexpr double kManyNodes = 1e6;
+constexpr std::int64_t kNewestOpset = 29;
 
 // The graph for some number of rows.
 class Translation {
@@ -79,14 +80,10 @@ class Importer {
     }
     batch_ = find_batch(graph, options_);
     if (batch_.rows == 1) return import_whole();
-    if (std::optional<Model> model = batch_.rows == 0 ? import_symbolic() : import_fixed()) {
-      return *model;
-    }
-    if (!batch_.is_guess) {
-      refuse("the graph mixes the rows of its batch axis, or treats them differently, so they ",
-             "cannot be evaluated one by one. If that axis belongs to one row, as a sequence ",
-             "does, pass --batch-axis none, and --dimension NAME=SIZE if it is symbolic");
-    }
+    if (batch_.rows == 0) return import_symbolic();
+    const RowVerdict verdict = track_rows(source_, batch_);
+    if (std::optional<Model> model = import_fixed(verdict)) return *model;
+    if (!batch_.is_guess) refuse_mixing(verdict.cause);
     notice(concat("the inputs' first axis, of ", batch_.rows, ", is not a batch of independent ",
                   "rows, so one row is the whole of every input"));
     LoadOptions whole = options_;
@@ -100,6 +97,13 @@ class Importer {
 
   void notice(const std::string& sentence) const {
     if (options_.notice) options_.notice(sentence);
+  }
+
+  [[noreturn]] static void refuse_mixing(const std::string& cause) {
+    refuse("the graph mixes the rows of its batch axis, or treats them differently, so they ",
+           "cannot be evaluated one by one", cause.empty() ? "" : ": ", cause,
+           ". If that axis belongs to one row, as a sequence does, pass --batch-axis none, and ",
+           "--dimension NAME=SIZE if it is symbolic");
   }
 
   Translation count(std::int64_t rows) { return {source_, batch_, rows, Mode::count}; }
@@ -139,54 +143,80 @@ class Importer {
     return finish(one, slices);
   }
 
-  // A graph may call its batch axis symbolic and still work at only one size, which a Reshape has
-  // kept from the example that it was traced with.
-  std::optional<Model> import_symbolic() {
-    if (has_shapes_for(1)) {
-      if (has_shapes_for(2)) return import_one_of_two();
-      notice("the graph's shapes only fit a batch of 1, so it is read as that one row");
-      return import_whole();
-    }
-    const std::int64_t traced = source_.reshape_shortfall;
-    return traced > 1 && has_shapes_for(traced) ? import_first_of(traced) : import_whole();
+  Model import_symbolic() {
+    const RowVerdict verdict = track_rows(source_, batch_);
+    if (verdict.kind == Verdict::sized) return import_sized(verdict);
+    if (verdict.kind == Verdict::mixed) refuse_mixing(verdict.cause);
+    if (std::optional<Model> model = import_one_of_any(verdict)) return *model;
+    refuse_mixing("it computes something else for one row than for each of several");
   }
 
-  std::optional<Model> import_fixed() {
-    if (count(batch_.rows).translator().net().size().nodes > kManyNodes && has_shapes_for(1) &&
-        has_shapes_for(2)) {
-      if (std::optional<Model> model = import_one_of_two()) return model;
+  // A graph may call its batch axis symbolic and still work at only one size, which a Reshape or a
+  // constant has kept from the example that it was traced with.
+  Model import_sized(const RowVerdict& verdict) {
+    source_.reshape_shortfall = 0;
+    const bool fits_one = has_shapes_for(1);
+    const std::int64_t traced = std::max(source_.reshape_shortfall, verdict.fitting_rows);
+    if (traced <= 1 || !has_shapes_for(traced)) {
+      if (fits_one)
+        notice("the graph's shapes only fit a batch of 1, so it is read as that one row");
+      return import_whole();
+    }
+    // With a -1 in its Reshape it may fit multiples of that size too, and mix rows only there.
+    const RowVerdict of_multiples = track_rows(source_, batch_, traced);
+    if (of_multiples.kind == Verdict::mixed && !of_multiples.is_reshaped) {
+      refuse_mixing(of_multiples.cause);
+    }
+    if (std::optional<Model> model = import_first_of(traced)) return *model;
+    refuse_mixing(verdict.cause);
+  }
+
+  // Where the operators show the rows to be independent, the rest of the batch need not be built.
+  std::optional<Model> import_fixed(const RowVerdict& verdict) {
+    const auto is_batched = [&](const RowTrack& output) {
+      return batch_.is_guess ? output.axis == 0 && output.extent == 1
+                             : output.has_rows() && !output.is_flat;
+    };
+    if (verdict.kind == Verdict::independent && !verdict.one_row_is_special &&
+        std::ranges::all_of(verdict.outputs, is_batched)) {
+      return import_one_of_any(verdict);
     }
     return import_first_of(batch_.rows);
   }
 
-  // One row hides any mixing, so each of two rows has to be computed exactly as it is alone.
-  std::optional<Model> import_one_of_two() {
-    check_size(1);
-    Translation two = build(2);
+  // For independent rows. Returns nothing if a row alone is not computed as it is among others.
+  std::optional<Model> import_one_of_any(const RowVerdict& verdict) {
     Translation one = build(1);
-    const std::vector<Signature> alone = output_signatures(one.graph(), batch_.shared_columns());
-    const std::vector<Signature> paired = output_signatures(two.graph(), batch_.shared_columns());
-    std::span<const Signature> expected = alone;
-    std::span<const Signature> rest = paired;
+    if (verdict.one_row_is_special && !is_like_each_of_two(one, verdict.outputs)) return {};
     Slices slices;
     for (std::size_t i = 0; i < one.outputs().size(); ++i) {
       const Shape& shape = one.outputs()[i].shape;
-      const Shape& doubled = two.outputs()[i].shape;
-      const std::span<const Signature> tensor = rest.first(volume(doubled));
-      std::optional<RowSlice> slice = find_row_slice(tensor, doubled, shape == doubled ? 1 : 2);
-      if (!slice || std::ssize(slice->positions) != volume(shape)) return std::nullopt;
-      for (std::size_t k = 0; k < slice->positions.size(); ++k) {
-        const Signature& element = tensor[slice->positions[k]];
-        if (element.formula != expected[k].formula) return std::nullopt;
-        if (shape == doubled && element.row != Signature::kNoRow) return std::nullopt;
-      }
-      slices.push_back({shape, shape == doubled ? -1 : slice->axis, counting(0, volume(shape))});
-      expected = expected.subspan(slice->positions.size());
-      rest = rest.subspan(tensor.size());
+      slices.push_back({shape, verdict.outputs[i].axis, counting(0, volume(shape))});
     }
     return finish(one, slices);
   }
 
+  bool is_like_each_of_two(Translation& one, std::span<const RowTrack> tracks) {
+    Translation two = build(2);
+    const std::vector<Signature> alone = output_signatures(one.graph(), batch_.shared_columns());
+    const std::vector<Signature> paired = output_signatures(two.graph(), batch_.shared_columns());
+    std::vector<Signature> first_row;
+    std::int64_t start = 0;
+    for (std::size_t i = 0; i < tracks.size(); ++i) {
+      const Shape& shape = two.outputs()[i].shape;
+      const RowLayout layout = tracks[i].is_flat
+                                   ? RowLayout{tracks[i].runs.length(1)}
+                                   : RowLayout::of(shape, tracks[i].axis, tracks[i].runs);
+      for (std::int64_t place = 0; place < volume(shape) / (tracks[i].has_rows() ? 2 : 1);
+           ++place) {
+        first_row.push_back(paired[start + layout.position(place, 0, 2)]);
+      }
+      start += volume(shape);
+    }
+    return std::ranges::equal(alone, first_row, {}, &Signature::formula, &Signature::formula);
+  }
+
+  // For a graph that has one size. Its constants may list the rows, so it is built for all of them.
   std::optional<Model> import_first_of(std::int64_t rows) {
     Translation many = build(rows);
     const std::vector<Signature> all = output_signatures(many.graph(), batch_.shared_columns());
@@ -230,6 +260,7 @@ class Importer {
 
   [[nodiscard]] Precision precision() const {
     const bool is_wide =
+        source_.needs_float64 ||
         std::ranges::count(source_.file.graph.inputs, Type::float64, &Port::type) > 0 ||
         std::ranges::any_of(source_.parameters, [](const StoredTensor* stored) {
           return stored->type == Type::float64 && !stored->shape.empty();

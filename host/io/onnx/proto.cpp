@@ -133,7 +133,13 @@ Operation parse_operation(const Message& message, int depth) {
   Operation operation{message.text(3), message.text(4), plain_domain(message.text(7)),
                       message.texts(1), message.texts(2)};
   for (const Message& attribute : message.messages(5)) {
-    operation.attributes[attribute.text(1)] = parse_attribute(attribute, depth);
+    const std::string_view name = attribute.text(1);
+    // The standard leaves such names to tools, for notes of their own.
+    if (name.starts_with("__")) continue;
+    if (!operation.attributes.emplace(name, parse_attribute(attribute, depth)).second) {
+      refuse("node '", operation.name, "' (", operation.type, ") has the attribute '", name,
+             "' twice");
+    }
   }
   return operation;
 }

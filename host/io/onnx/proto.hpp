@@ -37,6 +37,10 @@ constexpr bool is_real(Type type) {
          type == Type::bfloat16;
 }
 
+constexpr bool is_long_integer(Type type) {
+  return type == Type::int32 || type == Type::int64 || type == Type::uint32 || type == Type::uint64;
+}
+
 /// A tensor whose numbers are still in the file.
 struct StoredTensor {
   std::string_view name;

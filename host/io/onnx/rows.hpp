@@ -7,8 +7,9 @@
 
 #include "dagmill/architecture.hpp"
 
-/// Finds out whether a graph that was built for several rows treats each alike and alone. The
-/// graph's inputs are those of row 0, then those of row 1, and so on.
+/// Finds out whether a graph that was built for several rows treats each alike and alone. That says
+/// nothing of other sizes, which are for row_tracker.hpp. The graph's inputs are those of row 0,
+/// then those of row 1, and so on.
 namespace dagmill::onnx {
 
 /// What a number of such a graph is.

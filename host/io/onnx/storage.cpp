@@ -40,47 +40,57 @@ Dtype dtype_of(const StoredTensor& tensor) {
          ", which cannot be read; export the model in float32");
 }
 
+double from_integer(const StoredTensor& tensor, std::int64_t bits, RoundedIntegers& rounded) {
+  return tensor.type == Type::uint64 ? rounded.convert(static_cast<std::uint64_t>(bits))
+                                     : rounded.convert(bits);
+}
+
 void scan_bytes(const StoredTensor& tensor, Dtype dtype, std::string_view bytes,
-                const Storage::Take& take) {
+                RoundedIntegers& rounded, const Storage::Take& take) {
   const std::size_t width = io::size_of(dtype);
   if (bytes.size() % width != 0) refuse("tensor '", tensor.name, "' ends within a number");
   std::vector<double> piece;
   for (; !bytes.empty(); bytes.remove_prefix(piece.size() * width)) {
     piece.resize(std::min(kPiece, bytes.size() / width));
-    io::decode(dtype, bytes.data(), std::span(piece));
+    if (dtype == Dtype::int64 || dtype == Dtype::uint64) {
+      for (std::size_t i = 0; i < piece.size(); ++i) {
+        piece[i] = from_integer(tensor, read_fixed64(&bytes[i * width]), rounded);
+      }
+    } else {
+      io::decode(dtype, bytes.data(), std::span(piece));
+    }
     take(piece);
   }
 }
 
 // The integer fields also hold the bits of 16-bit floats.
-double from_varint(const StoredTensor& tensor, std::int64_t stored) {
+double from_varint(const StoredTensor& tensor, std::int64_t stored, RoundedIntegers& rounded) {
+  if (tensor.type != Type::float16 && tensor.type != Type::bfloat16) {
+    return from_integer(tensor, stored, rounded);
+  }
   double number = 0;
   const auto bits = static_cast<std::uint16_t>(stored);
-  if (tensor.type != Type::float16 && tensor.type != Type::bfloat16) {
-    return tensor.type == Type::uint64 ? static_cast<double>(static_cast<std::uint64_t>(stored))
-                                       : static_cast<double>(stored);
-  }
   io::decode(dtype_of(tensor), &bits, std::span(&number, 1), std::endian::native);
   return number;
 }
 
-void scan_fields(const StoredTensor& tensor, const Storage::Take& take) {
+void scan_fields(const StoredTensor& tensor, RoundedIntegers& rounded, const Storage::Take& take) {
   const auto take_one = [&](double number) { take({&number, 1}); };
   double strings = 0;
   if (tensor.type != Type::string) dtype_of(tensor);
   for_each_field(tensor.message, [&](std::uint32_t field, Reader& reader) {
     switch (field) {
       case bytes_field(9):  // raw_data
-        scan_bytes(tensor, dtype_of(tensor), get_bytes(reader), take);
+        scan_bytes(tensor, dtype_of(tensor), get_bytes(reader), rounded, take);
         return true;
       case bytes_field(4):  // float_data
-        scan_bytes(tensor, Dtype::float32, get_bytes(reader), take);
+        scan_bytes(tensor, Dtype::float32, get_bytes(reader), rounded, take);
         return true;
       case float_field(4):
         take_one(reader.get_float());
         return true;
       case bytes_field(10):  // double_data
-        scan_bytes(tensor, Dtype::float64, get_bytes(reader), take);
+        scan_bytes(tensor, Dtype::float64, get_bytes(reader), rounded, take);
         return true;
       case double_field(10):
         take_one(reader.get_double());
@@ -89,13 +99,13 @@ void scan_fields(const StoredTensor& tensor, const Storage::Take& take) {
       case bytes_field(7):
       case bytes_field(11):
         for (const std::int64_t stored : reader.get_packed_int64()) {
-          take_one(from_varint(tensor, stored));
+          take_one(from_varint(tensor, stored, rounded));
         }
         return true;
       case varint_field(5):
       case varint_field(7):
       case varint_field(11):
-        take_one(from_varint(tensor, reader.get_int64()));
+        take_one(from_varint(tensor, reader.get_int64(), rounded));
         return true;
       case bytes_field(6):  // string_data
         take_one(strings++);
@@ -152,7 +162,7 @@ std::filesystem::path Storage::locate(const StoredTensor& tensor) const {
   return path;
 }
 
-void Storage::scan_external(const StoredTensor& tensor, const Take& take) const {
+void Storage::scan_external(const StoredTensor& tensor, const Take& take) {
   const std::filesystem::path path = locate(tensor);
   std::ifstream file(path, std::ios::binary | std::ios::ate);
   if (!file) io::system_failure(path.string(), "open");
@@ -172,15 +182,15 @@ void Storage::scan_external(const StoredTensor& tensor, const Take& take) const 
   for (std::string bytes; left > 0; left -= bytes.size()) {
     bytes.resize(std::min<std::uint64_t>(left, 64 * kPiece));
     if (!file.read(bytes.data(), std::ssize(bytes))) io::system_failure(path.string(), "read");
-    scan_bytes(tensor, dtype, bytes, take);
+    scan_bytes(tensor, dtype, bytes, rounded_, take);
   }
 }
 
-void Storage::scan(const StoredTensor& tensor, const Take& take) const {
+void Storage::scan(const StoredTensor& tensor, const Take& take) {
   if (tensor.is_external) return scan_external(tensor, take);
   const std::int64_t expected = volume(tensor.shape);
   std::int64_t count = 0;
-  scan_fields(tensor, [&](std::span<const double> piece) {
+  scan_fields(tensor, rounded_, [&](std::span<const double> piece) {
     count += std::ssize(piece);
     if (count <= expected) take(piece);
   });
@@ -190,7 +200,7 @@ void Storage::scan(const StoredTensor& tensor, const Take& take) const {
   }
 }
 
-std::vector<double> Storage::read(const StoredTensor& tensor) const {
+std::vector<double> Storage::read(const StoredTensor& tensor) {
   std::vector<double> numbers;
   scan(tensor, [&](std::span<const double> piece) {
     numbers.insert(numbers.end(), piece.begin(), piece.end());
@@ -199,7 +209,7 @@ std::vector<double> Storage::read(const StoredTensor& tensor) const {
 }
 
 // The indices are either flat, or a row of coordinates for each value.
-std::vector<std::int64_t> Storage::positions(const StoredTensor& tensor) const {
+std::vector<std::int64_t> Storage::positions(const StoredTensor& tensor) {
   const std::int64_t count = volume(tensor.shape);
   const Shape bounds =
       tensor.indices->shape.size() == 2 ? tensor.dense_shape : Shape{volume(tensor.dense_shape)};

@@ -5,63 +5,11 @@
 
 #include "host/io/onnx/call.hpp"
 #include "host/io/onnx/operators.hpp"
+#include "host/io/onnx/precision.hpp"
 #include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {
-
-constexpr std::int64_t kOldestOpset = 7;
-
-const Operator* find_operator(const Operation& operation) {
-  using Table = std::unordered_map<std::string_view, const Operator*>;
-  const auto make_table = [](std::initializer_list<std::span<const Operator>> families) {
-    Table table;
-    for (const std::span<const Operator> family : families) {
-      for (const Operator& entry : family) table[entry.name] = &entry;
-    }
-    return table;
-  };
-  static const Table kStandard =
-      make_table({activation_operators(), arithmetic_operators(), attention_operators(),
-                  constant_operators(), image_operators(), index_operators(), linear_operators(),
-                  movement_operators(), reduction_operators()});
-  static const Table kMl = make_table({ml_operators()});
-
-  if (!operation.domain.empty() && operation.domain != "ai.onnx.ml") return nullptr;
-  const Table& table = operation.domain.empty() ? kStandard : kMl;
-  const auto entry = table.find(operation.type);
-  return entry == table.end() ? nullptr : entry->second;
-}
-
-std::int64_t opset_of(const File& file, const Operation& operation) {
-  const auto entry = file.opsets.find(operation.domain);
-  return entry == file.opsets.end() ? 0 : entry->second;
-}
-
-std::string describe(const File& file, const Operation& operation) {
-  const bool is_unnamed = operation.name.empty() && !operation.outputs.empty();
-  return concat("node '", is_unnamed ? operation.outputs[0] : operation.name, "' (",
-                operation.domain, operation.domain.empty() ? "" : ".", operation.type, ", opset ",
-                opset_of(file, operation), ")");
-}
-
-void list_unsupported(const File& file, const Graph& graph, std::vector<std::string>& lines) {
-  for (const Operation& operation : graph.operations) {
-    const std::string_view type = operation.type;
-    if (type == "LSTM" || type == "GRU" || type == "RNN" || type == "Loop" || type == "Scan") {
-      lines.push_back(describe(file, operation) +
-                      " is recurrent, and only feed-forward networks can be evaluated");
-    } else if (find_operator(operation) == nullptr) {
-      lines.push_back(describe(file, operation));
-    } else if (operation.domain.empty() && opset_of(file, operation) < kOldestOpset) {
-      refuse("the model has opset ", opset_of(file, operation), ", and the oldest that can be ",
-             "read is ", kOldestOpset, "; export it again or use onnx.version_converter");
-    }
-    for (const auto& [key, attribute] : operation.attributes) {
-      if (attribute.graph) list_unsupported(file, *attribute.graph, lines);
-    }
-  }
-}
 
 // Not every exporter puts running statistics and masks where their use shows what they are.
 bool looks_fixed(const StoredTensor& stored) {
@@ -80,19 +28,20 @@ bool looks_literal(const StoredTensor& stored) {
                                          has("const") || has("__") || has(":") || has("/"));
 }
 
-void check_supported(const File& file) {
-  std::vector<std::string> lines;
-  list_unsupported(file, file.graph, lines);
-  if (lines.empty()) return;
-  std::string message = concat("the model has ", lines.size(), " unsupported node",
-                               lines.size() == 1 ? "" : "s", "; use a tensor runtime for it:");
-  for (const std::string& line : lines) (message += "\n  ") += line;
-  refuse(message);
-}
-
-Translator::Translator(Source& source, TensorBuilder::Mode mode) : source_(source), net_(mode) {}
+Translator::Translator(Source& source, TensorBuilder::Mode mode, double allowance)
+    : source_(source), net_(mode), allowance_(allowance) {}
 
 std::vector<Tensor> Translator::translate(const std::vector<Tensor>& inputs) {
+  define_inputs(inputs);
+  std::vector<Tensor> outputs;
+  for (const Value& value : run(source_.file.graph)) {
+    note_precision(*this, value);
+    outputs.push_back(tensor(value));
+  }
+  return outputs;
+}
+
+void Translator::define_inputs(const std::vector<Tensor>& inputs) {
   const Graph& graph = source_.file.graph;
   // Those that an earlier translation found come first, so that θ is in the file's order.
   for (const StoredTensor& stored : graph.initializers) {
@@ -101,40 +50,51 @@ std::vector<Tensor> Translator::translate(const std::vector<Tensor>& inputs) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     define(graph.inputs[i].name, {inputs[i], graph.inputs[i].type});
   }
-  std::vector<Tensor> outputs;
-  for (const Value& value : run(graph)) outputs.push_back(tensor(value));
-  return outputs;
 }
 
-std::vector<Value> Translator::run(const Graph& graph) {
+void Translator::define_initializers(const Graph& graph) {
   for (const StoredTensor& stored : graph.initializers) {
     define(stored.name, {.type = stored.type, .stored = &stored});
   }
-  for (const Operation& operation : graph.operations) {
-    try {
-      Call call(*this, operation, opset_of(source_.file, operation));
-      find_operator(operation)->translate(call);
-    } catch (const InputError& error) {
-      refuse(describe(source_.file, operation), ": ", error.what());
-    }
+}
+
+void Translator::run(const Operation& operation) {
+  try {
+    Call call(*this, operation);
+    operator_of(operation).translate(call);
+    call.check_all_read();
+    note_precision(call);
+  } catch (const InputError& error) {
+    refuse(describe(source_.file, operation), ": ", error.what());
   }
+}
+
+std::vector<Value> Translator::run(const Graph& graph) {
+  define_initializers(graph);
+  for (const Operation& operation : graph.operations) run(operation);
   std::vector<Value> outputs;
   for (const Port& output : graph.outputs) outputs.push_back(find(output.name));
   return outputs;
 }
 
 const Value& Translator::find(std::string_view name) const {
+  const Value* value = find_if_defined(name);
+  if (value == nullptr) refuse("nothing supported gives the value '", name, "'");
+  return *value;
+}
+
+const Value* Translator::find_if_defined(std::string_view name) const {
   const auto entry = values_.find(name);
-  if (entry == values_.end()) refuse("nothing supported gives the value '", name, "'");
-  return entry->second;
+  return entry == values_.end() ? nullptr : &entry->second;
 }
 
 void Translator::define(std::string_view name, Value value) {
   if (value.tensor.dependence() != Dependence::constants) {
-    moved_ += static_cast<double>(value.tensor.entry_count());
+    moved_ += static_cast<double>(value.tensor.entry_count() - value.counted);
   } else if (!value.tensor.as_run()) {
-    charge(value.tensor.size());
+    charge(value.tensor.size() - value.counted);
   }
+  value.counted = value.tensor.entry_count();
   values_[name] = std::move(value);
 }
 
@@ -175,6 +135,10 @@ Tensor Translator::tensor(const Value& value) {
 
 std::vector<double> Translator::numbers(const Value& value) {
   charge(volume(value.shape()));
+  return read(value);
+}
+
+std::vector<double> Translator::read(const Value& value) {
   if (value.stored && !value.stored->indices) return source_.storage.read(*value.stored);
   const Tensor constants = tensor(value);
   if (constants.dependence() != Dependence::constants) {
@@ -198,9 +162,11 @@ Tensor Translator::add_parameter(std::string name, const Shape& shape,
   return net_.add_parameter(std::move(name), shape);
 }
 
+bool Translator::is_past_limit() const { return charged_ > allowance_ * limits::kImportNumbers; }
+
 void Translator::charge(std::int64_t numbers) {
   charged_ += static_cast<double>(numbers);
-  if (charged_ > limits::kImportNumbers) {
+  if (is_past_limit()) {
     refuse("the graph's constants and indices pass the limit of ", limits::kImportNumbers,
            " numbers; use a tensor runtime for networks of this size");
   }

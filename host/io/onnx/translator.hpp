@@ -24,6 +24,10 @@ struct Value {
   std::int64_t choices = 0;
   /// In place of `tensor`, for a sequence.
   std::shared_ptr<const std::vector<Value>> items;
+  /// How many of its elements an earlier value holds too, and so are not counted again.
+  std::int64_t counted = 0;
+  /// For a concatenation: its axis, until a further one has grown from it.
+  std::shared_ptr<std::optional<std::int64_t>> open_axis;
 
   [[nodiscard]] const Shape& shape() const {
     return stored ? stored->full_shape() : tensor.shape();
@@ -39,6 +43,7 @@ struct Source {
   /// For each tensor that was looked at as a mask, its bits, or nothing if it has other numbers.
   std::unordered_map<const StoredTensor*, std::optional<std::vector<bool>>> bits;
   bool is_pruned = false;
+  bool needs_float64 = false;
   /// How many times larger a tensor would have had to be for the last Reshape that failed.
   std::int64_t reshape_shortfall = 0;
 };
@@ -46,16 +51,24 @@ struct Source {
 /// One run through a graph, which turns its operations into those of a TensorBuilder.
 class Translator {
  public:
-  Translator(Source& source, TensorBuilder::Mode mode);
+  /// It may work on `allowance` times as many numbers as the limit says.
+  Translator(Source& source, TensorBuilder::Mode mode, double allowance = 1);
 
   /// Returns the outputs of the file's graph.
   std::vector<Tensor> translate(const std::vector<Tensor>& inputs);
   /// Returns the outputs of a graph that sees the values defined so far.
   std::vector<Value> run(const Graph& graph);
 
+  // The steps of those two.
+  void define_inputs(const std::vector<Tensor>& inputs);
+  void define_initializers(const Graph& graph);
+  void run(const Operation& operation);
+
   Source& source() { return source_; }
   TensorBuilder& net() { return net_; }
   const Value& find(std::string_view name) const;
+  /// Null for an output that an operator has left out.
+  const Value* find_if_defined(std::string_view name) const;
   void define(std::string_view name, Value value);
 
   /// Makes a real initializer a parameter, and any other stored tensor constants.
@@ -64,11 +77,14 @@ class Translator {
   [[nodiscard]] bool is_constant(const Value& value) const;
   /// The elements of a constant or of any stored tensor.
   std::vector<double> numbers(const Value& value);
+  /// The same, for numbers that have been charged for.
+  std::vector<double> read(const Value& value);
   /// A trainable parameter whose values are an attribute's.
   Tensor add_parameter(std::string name, const Shape& shape, const std::vector<double>& values);
 
   /// Counts numbers that are about to be worked on at import, and refuses more than the limit.
   void charge(std::int64_t numbers);
+  [[nodiscard]] bool is_past_limit() const;
   /// Throws InputError if the network is too large to be built.
   void check_size() const;
   /// Reads the values of all parameters.
@@ -89,6 +105,7 @@ class Translator {
   std::unordered_map<std::string_view, Value> values_;
   std::unordered_map<const StoredTensor*, Tensor> tensors_;
   std::vector<Origin> origins_;
+  double allowance_;
   double charged_ = 0;
   double moved_ = 0;
 };
@@ -96,8 +113,5 @@ class Translator {
 /// Whether an initializer is one number under a name that an exporter has made up, and so a literal
 /// of the model's code. A scalar that was learned has the name that its author gave it.
 bool looks_literal(const StoredTensor& stored);
-
-/// Throws one InputError that lists every operation that cannot be translated.
-void check_supported(const File& file);
 
 }  // namespace dagmill::onnx

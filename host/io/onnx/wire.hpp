@@ -30,6 +30,13 @@ inline std::string_view get_bytes(Reader& reader) {
   return {view.data(), view.size()};
 }
 
+/// Eight bytes, the lowest first.
+inline std::int64_t read_fixed64(const char* bytes) {
+  std::uint64_t bits = 0;
+  for (int i = 8; i-- > 0;) bits = bits << 8 | static_cast<unsigned char>(bytes[i]);
+  return static_cast<std::int64_t>(bits);
+}
+
 /// Calls `take(field, reader)` for each field, and skips those for which it returns false.
 template <typename Take>
 void for_each_field(std::string_view message, Take take) {

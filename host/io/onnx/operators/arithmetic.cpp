@@ -1,12 +1,11 @@
 // Functions of the broadcast elements of several tensors, and conversions.
 
-#include <array>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
-#include "host/io/onnx/call.hpp"
 #include "host/io/onnx/operators.hpp"
+#include "host/io/onnx/precision.hpp"
+#include "host/io/onnx/row_step.hpp"
 #include "host/layers/formula.hpp"
 #include "host/layers/shapes.hpp"
 
@@ -21,21 +20,17 @@ constexpr double kSparseDensity = 0.2;
 
 // Folds if it can, and otherwise builds nodes from the inputs.
 template <typename Build>
-void combine(Call& call, Type type, const Call::Fold& element, Build build) {
-  if (call.input_count() < 2) refuse("it needs two inputs");
-  if (call.can_fold()) return call.fold(type, element);
+void combine(Call& call, const Call::Fold& element, Build build) {
+  call.require_inputs(2);
+  if (call.can_fold()) return call.fold(call.value(0).type, element);
   const std::vector<Tensor> operands = call.inputs();
-  call.set(0, {build(call.net(), operands), type});
+  call.set(0, {build(call.net(), operands), call.value(0).type});
 }
 
-void compute(Call& call, Type type, const char* expression, const Call::Fold& element) {
-  combine(call, type, element, [&](TensorBuilder& net, std::span<const Tensor> operands) {
-    return net.map(Function::of_arguments(expression), operands.first(2));
+void compute(Call& call, const char* expression, const Call::Fold& element) {
+  combine(call, element, [&](TensorBuilder& net, std::span<const Tensor> operands) {
+    return net.map(Function::of_arguments(expression), operands);
   });
-}
-
-void compare(Call& call, const char* expression, bool (*holds)(Elements)) {
-  compute(call, Type::boolean, expression, [=](Elements a) { return holds(a) ? 1 : 0; });
 }
 
 // The numbers of a stored tensor, if all are 0 (of either sign) or 1.
@@ -98,20 +93,21 @@ void multiply(Call& call) {
       return call.set(masked(call.input(1 - side).reshape(shape), *mask));
     }
   }
+  if (!call.can_fold()) note_products(call);
   combine(
-      call, call.value(0).type, [](Elements a) { return a[0] * a[1]; },
+      call, [](Elements a) { return a[0] * a[1]; },
       [](TensorBuilder& net, const auto& x) { return net.multiply(x[0], x[1]); });
 }
 
 void add(Call& call) {
   combine(
-      call, call.value(0).type, [](Elements a) { return a[0] + a[1]; },
+      call, [](Elements a) { return a[0] + a[1]; },
       [](TensorBuilder& net, const auto& x) { return net.add(x[0], x[1]); });
 }
 
 void subtract(Call& call) {
   combine(
-      call, call.value(0).type, [](Elements a) { return a[0] - a[1]; },
+      call, [](Elements a) { return a[0] - a[1]; },
       [](TensorBuilder& net, const auto& x) { return net.subtract(x[0], x[1]); });
 }
 
@@ -119,11 +115,11 @@ void divide(Call& call) {
   if (!is_real(call.value(0).type) && !call.can_fold()) {
     refuse("integers can be divided only if they are constants");
   }
-  compute(call, call.value(0).type, "a[0] / a[1]", [](Elements a) { return a[0] / a[1]; });
+  compute(call, "a[0] / a[1]", [](Elements a) { return a[0] / a[1]; });
 }
 
 void modulo(Call& call) {
-  if (!call.has(1)) refuse("it needs two inputs");
+  call.require_inputs(2);
   const bool has_dividends_sign = call.flag("fmod");
   call.fold(call.value(0).type, [=](Elements a) {
     const double rest = std::fmod(a[0], a[1]);
@@ -136,16 +132,21 @@ Tensor beside_literal(Call& call) {
   return call.input(0).broadcast_to(broadcast_shape(call.value(0).shape(), call.value(1).shape()));
 }
 
+// Unlike dagmill's own, C's pow gives 1 for NaN to the power 0, and for 1 to the power NaN.
+constexpr const char* kPower =
+    "where(isnan(a[0]), where(a[1], a[0], 1), "
+    "where(isnan(a[1]), where(a[0] - 1, a[1], 1), pow(a[0], a[1])))";
+
 void power(Call& call) {
   if (!is_real(call.value(0).type) && !call.can_fold()) {
     refuse("an integer can be raised to a power only if both are constants");
   }
-  if (call.can_fold() || !call.is_literal(1)) {
-    return compute(call, call.value(0).type, "pow(a[0], a[1])",
-                   [](Elements a) { return std::pow(a[0], a[1]); });
+  if (call.can_fold() || !call.is_literal(1) || std::isnan(call.number(1))) {
+    return compute(call, kPower, [](Elements a) { return std::pow(a[0], a[1]); });
   }
   const double exponent = call.number(1);
   Function function = formula("pow(x, ", exponent, ")");
+  if (exponent == 0) function = formula("1");
   if (exponent == 2) function = Activation::square;
   if (exponent == 3) function = formula("x * x * x");
   if (exponent == 0.5) function = Activation::sqrt;
@@ -157,10 +158,12 @@ void across_inputs(Call& call) {
   if (call.input_count() == 1) return call.set(0, call.value(0));
   if (call.can_fold()) {
     return call.fold(call.value(0).type, [](Elements a) {
-      if (kReduce == Reduce::max) return std::ranges::max(a);
-      if (kReduce == Reduce::min) return std::ranges::min(a);
-      const double sum = std::accumulate(a.begin(), a.end(), 0.0);
-      return kReduce == Reduce::sum ? sum : sum / static_cast<double>(a.size());
+      constexpr bool kIsMean = kReduce == Reduce::mean;
+      double result = a[0];
+      for (const double term : a.subspan(1)) {
+        result = fold_pair(kIsMean ? Reduce::sum : kReduce, result, term);
+      }
+      return kIsMean ? result / static_cast<double>(a.size()) : result;
     });
   }
   const bool is_clamp = (kReduce == Reduce::max || kReduce == Reduce::min) &&
@@ -170,13 +173,15 @@ void across_inputs(Call& call) {
                     : call.net().map(kReduce, call.inputs()));
 }
 
-void where(Call& call) {
-  const Tensor first = call.input(1);
-  call.set(0, {select(call, call.value(0), first, call.input(2)), call.value(1).type});
+Type cast_target(const Call& call) {
+  return call.operation().type == "Cast" ? static_cast<Type>(call.integer("to"))
+                                         : call.value(1).type;
 }
 
-// A network computes in one precision, so a cast between real types does nothing.
-void cast(Call& call, Type type) {
+// A network computes in one precision, so a cast between real types makes no node.
+void cast(Call& call) {
+  const Type type = cast_target(call);
+  call.ignore({"saturate", "round_mode"});  // They are for floats of 8 bits.
   Value value = call.value(0);
   const bool is_number = is_real(type) || (type >= Type::uint8 && type <= Type::uint64);
   if (type != value.type && (!is_number || type == Type::string)) {
@@ -187,77 +192,64 @@ void cast(Call& call, Type type) {
     return call.set_constants(value.shape(), call.numbers(0), type);
   }
   if (!is_exact && type == Type::boolean) {
-    value = {call.net().map(formula("1 - equal(x, 0)"), call.input(0))};
+    value = {call.net().map(formula("where(isnan(x), 1, 1 - equal(x, 0))"), call.input(0))};
   } else if (is_real(value.type) && !is_real(type)) {
     refuse("only a constant can be rounded to an integer");
   }
+  if (value.type == Type::boolean && !is_exact) value.choices = 2;
   value.type = type;
   call.set(0, value);
 }
 
+void follow_cast(RowStep& step) {
+  Call& call = step.call();
+  const Type from = call.value(0).type;
+  const Type to = cast_target(call);
+  step.read_only(1);
+  if (to == Type::boolean) return rows::sign(step);
+  if (is_real(from) && !is_real(to)) return rows::round(step);
+  if (is_long_integer(to) || is_real(to)) rows::linear(step);
+}
+
+void follow_product(RowStep& step) {
+  step.allow_if(
+      [](std::span<const Count> a) { return std::ranges::count_if(a, &Count::varies) < 2; });
+}
+
+// Shape arithmetic divides N * heads by heads, or by N.
+void follow_quotient(RowStep& step) {
+  const bool is_rounded =
+      !is_real(step.call().value(0).type) || step.call().operation().type == "Mod";
+  step.allow_if([&](std::span<const Count> a) {
+    if (a.size() != 2) return false;
+    const auto divides = [&](double change) { return std::fmod(change, a[1].first) == 0; };
+    if (!a[1].varies() && !is_rounded) return true;
+    if (!a[1].varies() && divides(a[0].per_size) && divides(a[0].per_row)) {
+      return step.keeps_order(a[0], {});
+    }
+    return step.keeps_order({}, a[1]) && step.keeps_order(a[0], {}) &&
+           step.is_steady(a[0], a[1], [&](double dividend, double divisor) {
+             return is_rounded ? std::trunc(dividend / divisor) : dividend / divisor;
+           });
+  });
+}
+
 constexpr Operator kOperators[] = {
-    {"Add", add},
-    {"Sub", subtract},
-    {"Mul", multiply},
-    {"Div", divide},
-    {"Mod", modulo},
-    {"Pow", power},
-    {"Min", across_inputs<Reduce::min>},
-    {"Max", across_inputs<Reduce::max>},
-    {"Sum", across_inputs<Reduce::sum>},
-    {"Mean", across_inputs<Reduce::mean>},
-    {"Where", where},
-    {"Cast", [](Call& call) { cast(call, static_cast<Type>(call.integer("to"))); }},
-    {"CastLike", [](Call& call) { cast(call, call.value(1).type); }},
-    {"Less",
-     [](Call& call) { compare(call, "less(a[0], a[1])", [](Elements a) { return a[0] < a[1]; }); }},
-    {"Greater",
-     [](Call& call) { compare(call, "less(a[1], a[0])", [](Elements a) { return a[0] > a[1]; }); }},
-    {"LessOrEqual",
-     [](Call& call) {
-       compare(call, "1 - less(a[1], a[0])", [](Elements a) { return a[0] <= a[1]; });
-     }},
-    {"GreaterOrEqual",
-     [](Call& call) {
-       compare(call, "1 - less(a[0], a[1])", [](Elements a) { return a[0] >= a[1]; });
-     }},
-    {"Equal",
-     [](Call& call) {
-       if (call.value(0).type == Type::string) refuse("strings cannot be compared");
-       compare(call, "equal(a[0], a[1])", [](Elements a) { return a[0] == a[1]; });
-     }},
-    {"And",
-     [](Call& call) {
-       compare(call, "min(a[0], a[1])", [](Elements a) { return a[0] + a[1] == 2; });
-     }},
-    {"Or",
-     [](Call& call) {
-       compare(call, "max(a[0], a[1])", [](Elements a) { return a[0] + a[1] > 0; });
-     }},
-    {"Xor",
-     [](Call& call) {
-       compare(call, "abs(a[0] - a[1])", [](Elements a) { return a[0] != a[1]; });
-     }},
+    {"Add", add, rows::linear},
+    {"Sub", subtract, rows::linear},
+    {"Mul", multiply, follow_product},
+    {"Div", divide, follow_quotient},
+    {"Mod", modulo, follow_quotient},
+    {"Pow", power, rows::by_shapes},
+    {"Min", across_inputs<Reduce::min>, rows::extreme},
+    {"Max", across_inputs<Reduce::max>, rows::extreme},
+    {"Sum", across_inputs<Reduce::sum>, rows::linear},
+    {"Mean", across_inputs<Reduce::mean>, rows::by_shapes},
+    {"Cast", cast, follow_cast},
+    {"CastLike", cast, follow_cast},
 };
 
 }  // namespace
-
-Tensor select(Call& call, const Value& condition, const Tensor& first, const Tensor& second) {
-  Translator& translator = call.translator();
-  const Tensor choices = translator.tensor(condition);
-  if (!translator.is_constant(condition)) {
-    return call.net().map(Function::of_arguments("where(a[0], a[1], a[2])"),
-                          std::array{choices, first, second});
-  }
-  const Shape shape =
-      broadcast_shape(choices.shape(), broadcast_shape(first.shape(), second.shape()));
-  const std::vector<double> truths = translator.numbers({choices.broadcast_to(shape)});
-  Shape picks = counting(0, std::ssize(truths));
-  for (std::int64_t& pick : picks) pick += truths[pick] != 0 ? 0 : std::ssize(truths);
-  const std::array both = {first.broadcast_to(shape).reshape({-1}),
-                           second.broadcast_to(shape).reshape({-1})};
-  return concatenate(both, 0).gather(0, picks).reshape(shape);
-}
 
 std::span<const Operator> arithmetic_operators() { return kOperators; }
 

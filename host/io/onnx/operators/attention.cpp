@@ -4,17 +4,31 @@
 #include <cmath>
 #include <limits>
 
-#include "host/io/onnx/call.hpp"
 #include "host/io/onnx/operators.hpp"
+#include "host/io/onnx/precision.hpp"
+#include "host/io/onnx/row_step.hpp"
 #include "host/layers/formula.hpp"
 #include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// Attention's inputs after the queries, keys and values.
+constexpr std::size_t kMask = 3;
+constexpr std::size_t kPastKeys = 4;
+constexpr std::size_t kPastValues = 5;
+constexpr std::size_t kValidKeys = 6;
+
 // Returns [batch, heads, tokens, width], from that or from [batch, tokens, heads * width].
 Tensor split_heads(Call& call, const Tensor& x, std::string_view count) {
-  if (x.rank() == 4) return x;
+  if (x.rank() == 4) {
+    if (call.integer(count, 0) > 0 && call.integer(count) != x.extent(1)) {
+      refuse("'", count, "' is not that of a tensor of shape ", to_string(x.shape()));
+    }
+    return x;
+  }
   if (x.rank() != 3) refuse("a tensor of shape ", to_string(x.shape()), " has no heads");
   return x.reshape({x.extent(0), x.extent(1), call.integer(count), -1}).move_axis(2, 1);
 }
@@ -31,47 +45,129 @@ Tensor repeat_heads(const Tensor& x, std::int64_t heads) {
       .reshape({x.extent(0), heads, x.extent(2), x.extent(3)});
 }
 
-// Takes the scores [batch, heads, queries, keys] of what may not be attended to down to -inf.
-Tensor mask_scores(Call& call, Tensor scores, std::int64_t past_tokens) {
+// How far to the left and to the right of its own position a query sees.
+struct Reach {
+  double left = kInfinity;
+  double right = kInfinity;
+
+  [[nodiscard]] bool is_bounded() const { return left != kInfinity || right != kInfinity; }
+};
+
+Reach read_reach(const Call& call) {
+  const auto side = [&](std::string_view name) {
+    const std::int64_t size = call.integer(name, -1);
+    if (size < -1) refuse("'", name, "' must be -1 or more, not ", size);
+    return size < 0 ? kInfinity : static_cast<double>(size);
+  };
+  Reach reach{side("left_window_size"), side("right_window_size")};
+  if (call.flag("is_causal")) reach.right = 0;
+  return reach;
+}
+
+// Which keys each query sees by their positions, as truth values that broadcast to [batch, heads,
+// queries, keys]; nothing if it sees all. The queries follow the `past` keys. With a count of valid
+// keys they are the last of those, so each pair is seen for a range of that count.
+std::optional<Tensor> positions_seen(Call& call, std::int64_t queries, std::int64_t keys,
+                                     std::int64_t past) {
+  const Reach reach = read_reach(call);
+  const bool has_counts = call.has(kValidKeys);
+  if (!reach.is_bounded() && !has_counts) return std::nullopt;
   TensorBuilder& net = call.net();
-  const Tensor hidden = net.constant(-std::numeric_limits<double>::infinity());
-  const std::int64_t keys = scores.extent(3);
-  if (call.has(3)) {
-    const Tensor mask = call.fixed_input(3);
-    const std::int64_t covered = mask.extent(-1) == 1 ? keys : mask.extent(-1);
-    const Tensor front = scores.slice(3, 0, covered);
-    const Tensor masked = call.value(3).type == Type::boolean ? select(call, {mask}, front, hidden)
-                                                              : net.add(front, mask);
-    const Tensor back = hidden.broadcast_to(scores.slice(3, covered, keys - covered).shape());
-    scores = concatenate(std::array{masked, back}, 3);
+  const Shape pairs = {reach.is_bounded() ? queries : 1, keys};
+  call.translator().charge(volume(pairs));
+  std::vector<double> least;
+  std::vector<double> most;
+  for (std::int64_t query = 0; query < pairs[0]; ++query) {
+    for (std::int64_t key = 0; key < keys; ++key) {
+      const auto aligned = static_cast<double>(key - query + (has_counts ? queries : 0));
+      least.push_back(
+          std::max(aligned - reach.right, has_counts ? static_cast<double>(key + 1) : -kInfinity));
+      most.push_back(aligned + reach.left);
+    }
   }
 
-  const auto keep_first = [&](const Shape& shape, const Shape& counts) {
-    call.translator().charge(volume(shape));
-    std::vector<Ref> is_kept;
-    for (const std::int64_t count : counts) {
-      for (std::int64_t key = 0; key < keys; ++key) {
-        is_kept.push_back(key < count ? Ref::one() : Ref::zero());
-      }
-    }
-    scores = select(call, {Tensor(shape, std::move(is_kept))}, scores, hidden);
-  };
-  if (call.flag("is_causal")) {
-    const std::int64_t queries = scores.extent(2);
-    call.translator().charge(queries);
-    keep_first({queries, keys}, counting(past_tokens + 1, past_tokens + 1 + queries));
+  if (has_counts && !call.is_constant(kValidKeys)) {
+    return net.map(Function::of_arguments("1 - max(less(a[0], a[1]), less(a[2], a[0]))"),
+                   std::array{call.input(kValidKeys).reshape({-1, 1, 1, 1}),
+                              net.constant(pairs, least), net.constant(pairs, most)});
   }
-  if (call.has(6)) keep_first({volume(call.value(6).shape()), 1, 1, keys}, call.integers(6));
-  return scores;
+  const std::vector<double> counts =
+      has_counts ? call.numbers(kValidKeys) : std::vector{static_cast<double>(past)};
+  const Shape shape = joined({std::ssize(counts), 1}, pairs);
+  call.translator().charge(volume(shape));
+  std::vector<Ref> is_seen;
+  for (const double count : counts) {
+    for (std::size_t i = 0; i < least.size(); ++i) {
+      is_seen.push_back(count >= least[i] && count <= most[i] ? Ref::one() : Ref::zero());
+    }
+  }
+  return Tensor(shape, std::move(is_seen));
+}
+
+// The mask, with `fill` for the keys past its end. Opset 23 broadcasts it instead.
+Tensor padded_mask(Call& call, std::int64_t keys, double fill) {
+  Tensor mask = call.fixed_input(kMask);
+  if (mask.rank() == 0 || (call.opset() < 24 && mask.extent(-1) == 1) || mask.extent(-1) >= keys)
+    return mask;
+  Shape missing = mask.shape();
+  missing.back() = keys - missing.back();
+  return concatenate(std::array{mask, call.net().constant(fill).broadcast_to(missing)}, -1);
+}
+
+// Scores, and what has been added to them. A key that is hidden has -inf in both.
+struct Masked {
+  Tensor scores;
+  Tensor bias;
+};
+
+Masked apply_masks(Call& call, const Tensor& scores, std::int64_t past) {
+  TensorBuilder& net = call.net();
+  const std::int64_t keys = scores.extent(3);
+  Masked masked{scores, net.constant(0).reshape({1})};
+  const auto keep_only = [&](const Tensor& is_seen) {
+    const Tensor hidden = net.constant(-kInfinity);
+    masked = {select(call, {is_seen}, masked.scores, hidden),
+              select(call, {is_seen}, masked.bias, hidden)};
+  };
+  if (call.has(kMask) && call.value(kMask).type == Type::boolean) {
+    keep_only(padded_mask(call, keys, 0));
+  } else if (call.has(kMask)) {
+    const Tensor mask = padded_mask(call, keys, -kInfinity);
+    masked = {net.add(scores, mask), mask.broadcast_to(broadcast_shape(mask.shape(), {1}))};
+  }
+  if (const auto is_seen = positions_seen(call, scores.extent(2), keys, past)) keep_only(*is_seen);
+  return masked;
+}
+
+// A query that may see no key has the probability 0 for all, where a softmax would give NaN.
+Tensor probabilities(Call& call, const Masked& masked) {
+  TensorBuilder& net = call.net();
+  const Tensor softmax = net.softmax(masked.scores);
+  Tensor is_blind = reduce_axes(call, Reduce::max, masked.bias, {-1});
+  if (call.translator().is_constant({is_blind})) {
+    std::vector<double> numbers = call.translator().numbers({is_blind});
+    if (std::ranges::count(numbers, -kInfinity) == 0) return softmax;
+    for (double& number : numbers) number = number == -kInfinity ? 1 : 0;
+    is_blind = net.constant(is_blind.shape(), numbers);
+  } else {
+    is_blind = net.map(formula("equal(x, -inf)"), is_blind);
+  }
+  return select(call, {is_blind}, net.constant(0), softmax);
 }
 
 void attention(Call& call) {
   TensorBuilder& net = call.net();
+  note_precision(call, "softmax_precision");
   const Tensor queries = split_heads(call, call.input(0), "q_num_heads");
   Tensor keys = split_heads(call, call.input(1), "kv_num_heads");
   Tensor values = split_heads(call, call.input(2), "kv_num_heads");
-  if (call.has(4)) keys = concatenate(std::array{call.input(4), keys}, 2);
-  if (call.has(5)) values = concatenate(std::array{call.input(5), values}, 2);
+  std::int64_t past = 0;
+  if (call.has(kPastKeys) || call.has(kPastValues)) {
+    if (call.has(kValidKeys)) refuse("it cannot have both past keys and nonpad_kv_seqlen");
+    past = call.input(kPastKeys).extent(2);
+    keys = concatenate(std::array{call.input(kPastKeys), keys}, 2);
+    values = concatenate(std::array{call.input(kPastValues), values}, 2);
+  }
   call.set(1, keys);
   call.set(2, values);
 
@@ -80,14 +176,28 @@ void attention(Call& call) {
                            ? 1 / std::sqrt(static_cast<double>(queries.extent(3)))
                            : call.real("scale", 1);
   const double cap = call.real("softcap", 0);
-  std::array<Tensor, 4> stages;
-  stages[0] =
+  const Tensor scores =
       net.matmul(queries, repeat_heads(keys, heads).move_axis(2, 3), {}, formula("x * ", scale));
-  stages[1] = mask_scores(call, stages[0], call.has(4) ? call.input(4).extent(2) : 0);
-  stages[2] = cap > 0 ? net.map(formula(cap, " * tanh(x / ", cap, ")"), stages[1]) : stages[1];
-  stages[3] = net.softmax(stages[2]);
+  const Tensor capped = cap > 0 ? net.map(formula(cap, " * tanh(x / ", cap, ")"), scores) : scores;
+  const Masked masked = apply_masks(call, capped, past);
+  const std::array stages = {scores, capped, masked.scores, probabilities(call, masked)};
   call.set(3, stages[from_start(call.integer("qk_matmul_output_mode", 0), std::ssize(stages))]);
   call.set(merge_heads(net.matmul(stages[3], repeat_heads(values, heads)), call.input(0).rank()));
+}
+
+// Rows may be the batch. They may be the queries if nothing depends on a query's position, or the
+// heads if each has keys and values of its own.
+void follow_attention(RowStep& step) {
+  Call& call = step.call();
+  const bool has_heads = call.value(0).shape().size() == 4;
+  const bool rows_are_heads =
+      has_heads && step.has_rows_on(0, 1) && step.track(1).extent == step.track(0).extent;
+  step.works_across(0, read_reach(call).is_bounded() ? -2 : -1, -1);
+  if (has_heads && !rows_are_heads && call.input(1).extent(1) > 1) step.works_across(0, 1);
+  for (const std::size_t input : {std::size_t{1}, std::size_t{2}, kPastKeys, kPastValues}) {
+    step.works_across(input, rows_are_heads ? 2 : 1, -1);
+  }
+  step.works_across(kMask, -1);
 }
 
 void rotary_embedding(Call& call) {
@@ -120,7 +230,15 @@ void rotary_embedding(Call& call) {
   call.set(merge_heads(concatenate(parts, 3), call.input(0).rank()));
 }
 
-constexpr Operator kOperators[] = {{"Attention", attention}, {"RotaryEmbedding", rotary_embedding}};
+void follow_rotary_embedding(RowStep& step) {
+  for (const std::size_t input : {0, 1, 2}) {
+    const bool is_looked_up = input > 0 && step.call().has(3);
+    step.works_across(input, is_looked_up ? 0 : -1, -1);
+  }
+}
+
+constexpr Operator kOperators[] = {{"Attention", attention, follow_attention},
+                                   {"RotaryEmbedding", rotary_embedding, follow_rotary_embedding}};
 
 }  // namespace
 

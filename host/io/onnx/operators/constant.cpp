@@ -4,8 +4,8 @@
 #include <memory>
 #include <utility>
 
-#include "host/io/onnx/call.hpp"
 #include "host/io/onnx/operators.hpp"
+#include "host/io/onnx/row_step.hpp"
 #include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
@@ -17,22 +17,24 @@ void set_list(Call& call, Shape shape, const Shape& integers) {
 
 void constant(Call& call) {
   if (call.operation().attributes.size() != 1) refuse("it must have exactly one attribute");
-  const auto& [name, attribute] = *call.operation().attributes.begin();
-  if (attribute.tensor) {
-    return call.set(0, {.type = attribute.tensor->type, .stored = &*attribute.tensor});
+  const std::string_view name = call.operation().attributes.begin()->first;
+  const std::optional<StoredTensor>& tensor = call.attribute(name)->tensor;
+  if (tensor && (name == "value" || name == "sparse_value")) {
+    return call.set(0, {.type = tensor->type, .stored = &*tensor});
   }
-  if (name == "value_float") return call.set_constants({}, attribute.reals, Type::float32);
-  if (name == "value_int") return set_list(call, {}, attribute.integers);
-  if (name == "value_ints") {
-    return set_list(call, {std::ssize(attribute.integers)}, attribute.integers);
+  const bool is_integer = name == "value_int" || name == "value_ints";
+  if (!is_integer && name != "value_float" && name != "value_floats") {
+    refuse("the attribute '", name, "' is not supported");
   }
-  if (name != "value_floats") refuse("the attribute '", name, "' is not supported");
-  call.set_constants({std::ssize(attribute.reals)}, attribute.reals, Type::float32);
+  const std::vector<double> numbers = is_integer ? call.integer_data(name) : call.reals(name);
+  call.set_constants(name.ends_with('s') ? Shape{std::ssize(numbers)} : Shape{}, numbers,
+                     is_integer ? Type::int64 : Type::float32);
 }
 
 void constant_of_shape(Call& call) {
   Value fill{call.net().constant(0)};
-  if (const Attribute* given = call.attribute("value"); given != nullptr && given->tensor) {
+  if (const Attribute* given = call.attribute("value"); given != nullptr) {
+    if (!given->tensor) refuse("the attribute 'value' must be a tensor");
     fill = {.type = given->tensor->type, .stored = &*given->tensor};
   }
   const std::vector<double> numbers = call.translator().numbers(fill);
@@ -52,6 +54,7 @@ void shape(Call& call) {
 }
 
 void range(Call& call) {
+  call.ignore({"stash_type"});  // The steps are taken in float64.
   const double start = call.number(0);
   const double step = call.number(2);
   const std::int64_t count = to_integer(std::max(std::ceil((call.number(1) - start) / step), 0.0));
@@ -92,9 +95,7 @@ void eye_like(Call& call) {
 }
 
 void branch(Call& call) {
-  const Attribute* taken = call.attribute(call.number(0) != 0 ? "then_branch" : "else_branch");
-  if (taken == nullptr || !taken->graph) refuse("a branch is missing");
-  const std::vector<Value> results = call.translator().run(*taken->graph);
+  const std::vector<Value> results = call.translator().run(taken_branch(call));
   for (std::size_t i = 0; i < results.size(); ++i) call.set(i, results[i]);
 }
 
@@ -124,12 +125,13 @@ void split_to_sequence(Call& call) {
     sizes.assign(x.extent(axis) / size, size);
     if (x.extent(axis) % size != 0) sizes.push_back(x.extent(axis) % size);
   }
+  const bool drops_axis = !call.flag("keepdims", true) && !call.has(1);
   std::vector<Value> items;
   std::int64_t start = 0;
   for (const std::int64_t size : sizes) {
     Tensor piece = x.slice(axis, start, size);
     start += size;
-    if (!call.has(1) && !call.flag("keepdims", true)) {
+    if (drops_axis) {
       piece = piece.reshape(
           joined(extents(x.shape(), 0, axis), extents(x.shape(), axis + 1, x.rank())));
     }
@@ -156,22 +158,58 @@ void concat_from_sequence(Call& call) {
   call.set(0, {std::move(whole), sequence(call)[0].type});
 }
 
+void follow_fill(RowStep& step) { step.allow(RowStep::Counts::setting, 0); }
+
+// Each row adds the same number of steps.
+void follow_range(RowStep& step) {
+  const auto length = [](Call& call) { return (call.number(1) - call.number(0)) / call.number(2); };
+  const double steps = length(step.larger_call()) - length(step.call());
+  if (steps != 0 && (steps < 0 || steps != std::trunc(steps) || length(step.call()) < 0)) {
+    throw RowsLost{"has a length that is not in proportion to the number of rows"};
+  }
+  step.allow(RowStep::Counts::operand, 0);
+  step.allow(RowStep::Counts::operand, 1);
+  step.set_runs(RowRuns(to_integer(steps)));
+}
+
+void follow_diagonals(RowStep& step) { step.works_across(0, -2, -1); }
+
+void follow_branch(RowStep& step) {
+  if (step.track(0).counts || step.track(0).has_rows()) {
+    throw RowsLost{"has a condition that depends on the rows"};
+  }
+}
+
+void follow_split_to_sequence(RowStep& step) {
+  if (step.has_rows_on(0, step.call().integer("axis", 0))) rows::split(step);
+}
+
+void follow_sequence_at(RowStep& step) { step.findings().picks = true; }
+
 constexpr Operator kOperators[] = {
-    {"Constant", constant},
-    {"ConstantOfShape", constant_of_shape},
-    {"Shape", shape},
-    {"Size", [](Call& call) { set_list(call, {}, {volume(call.value(0).shape())}); }},
-    {"Range", range},
-    {"Trilu", triangle},
-    {"EyeLike", eye_like},
-    {"If", branch},
-    {"SequenceConstruct", sequence_construct},
-    {"SplitToSequence", split_to_sequence},
-    {"SequenceAt", sequence_at},
-    {"ConcatFromSequence", concat_from_sequence},
+    {"Constant", constant, rows::by_shapes},
+    {"ConstantOfShape", constant_of_shape, follow_fill},
+    {"Shape", shape, rows::measure},
+    {"Size", [](Call& call) { set_list(call, {}, {volume(call.value(0).shape())}); },
+     rows::measure},
+    {"Range", range, follow_range},
+    {"Trilu", triangle, follow_diagonals},
+    {"EyeLike", eye_like, follow_diagonals},
+    {"If", branch, follow_branch},
+    {"SequenceConstruct", sequence_construct, rows::by_shapes},
+    {"SplitToSequence", split_to_sequence, follow_split_to_sequence},
+    {"SequenceAt", sequence_at, follow_sequence_at},
+    {"ConcatFromSequence", concat_from_sequence, rows::by_shapes},
 };
 
 }  // namespace
+
+const Graph& taken_branch(Call& call) {
+  call.ignore({"then_branch", "else_branch"});
+  const Attribute* taken = call.attribute(call.number(0) != 0 ? "then_branch" : "else_branch");
+  if (taken == nullptr || !taken->graph) refuse("a branch is missing");
+  return *taken->graph;
+}
 
 std::span<const Operator> constant_operators() { return kOperators; }
 

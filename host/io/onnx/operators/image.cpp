@@ -1,11 +1,9 @@
-// Operators on [images, channels, ...]: convolution, pooling and resizing.
+// Operators on [images, channels, ...]: convolution and pooling.
 
-#include <cmath>
-#include <map>
 #include <utility>
 
-#include "host/io/onnx/call.hpp"
 #include "host/io/onnx/operators.hpp"
+#include "host/io/onnx/row_step.hpp"
 #include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
@@ -23,21 +21,38 @@ Shape for_axes(const Call& call, std::string_view name, const Shape& fallback) {
   return numbers;
 }
 
-Shape image_extents(const Tensor& x) {
-  if (x.rank() < 3) refuse("it needs [images, channels, ...], not ", to_string(x.shape()));
-  return extents(x.shape(), 2, x.rank());
+Shape image_extents(const Shape& shape) {
+  if (shape.size() < 3) refuse("it needs [images, channels, ...], not ", to_string(shape));
+  return extents(shape, 2, std::ssize(shape));
 }
 
-Window read_window(const Call& call, const Shape& image, const Shape& kernel) {
+std::string_view auto_pad(const Call& call) {
+  // Some exporters write an empty text for the default.
+  if (call.text("auto_pad", "").empty()) return "NOTSET";
+  return call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+}
+
+// A convolution's kernel is that of its weights, and a pool has none of those.
+Window read_window(const Call& call, const Shape& image) {
   const std::int64_t rank = std::ssize(image);
-  if (kernel.size() != image.size()) refuse("its kernel does not have ", rank, " axes");
+  const bool is_pool = call.operation().type.ends_with("Pool");
+  const Shape implied = is_pool ? Shape(rank, 0) : image_extents(call.value(1).shape());
+  if (implied.size() != image.size()) refuse("its kernel does not have ", rank, " axes");
+  const Shape kernel =
+      is_pool ? for_axes(call, "kernel_shape", implied) : call.integers("kernel_shape", implied);
+  if (!is_pool && kernel != implied) {
+    refuse("'kernel_shape' is ", to_string(kernel), ", but its weights have ", to_string(implied));
+  }
   const Shape pads = for_axes(call, "pads", Shape(2 * rank, 0));
+  if (auto_pad(call) == "VALID" && pads != Shape(2 * rank, 0)) {
+    refuse("it has 'pads', which auto_pad=VALID forbids");
+  }
   return {.kernel = kernel,
           .stride = for_axes(call, "strides", Shape(rank, 1)),
           .padding = extents(pads, 0, rank),
           .dilation = for_axes(call, "dilations", Shape(rank, 1)),
           .end_padding = extents(pads, rank, 2 * rank),
-          .ceil_mode = call.flag("ceil_mode")};
+          .ceil_mode = is_pool && call.flag("ceil_mode")};
 }
 
 std::int64_t reach(const Window& window, std::size_t axis) {
@@ -47,15 +62,15 @@ std::int64_t reach(const Window& window, std::size_t axis) {
 // An odd element of padding goes to the end under SAME_UPPER, and otherwise to the start.
 void share_padding(const Call& call, Window& window, std::size_t axis, std::int64_t total) {
   const std::int64_t half = total >> 1;
-  window.padding[axis] = call.text("auto_pad", "") == "SAME_UPPER" ? half : total - half;
+  window.padding[axis] = auto_pad(call) == "SAME_UPPER" ? half : total - half;
   window.end_padding[axis] = total - window.padding[axis];
 }
 
-bool is_same(const Call& call) { return call.text("auto_pad", "").starts_with("SAME"); }
+bool is_same(const Call& call) { return auto_pad(call).starts_with("SAME"); }
 
-Window forward_window(const Call& call, const Tensor& x, const Shape& kernel) {
-  const Shape image = image_extents(x);
-  Window window = read_window(call, image, kernel);
+Window forward_window(const Call& call) {
+  const Shape image = image_extents(call.value(0).shape());
+  Window window = read_window(call, image);
   for (std::size_t axis = 0; is_same(call) && axis < image.size(); ++axis) {
     const std::int64_t stride = std::max<std::int64_t>(window.stride[axis], 1);
     const std::int64_t covered = (image[axis] - 1) / stride * stride + reach(window, axis);
@@ -64,19 +79,9 @@ Window forward_window(const Call& call, const Tensor& x, const Shape& kernel) {
   return window;
 }
 
-void convolve(Call& call) {
-  const Tensor x = call.input(0);
-  const Tensor weights = call.input(1);
-  call.set(call.net().convolve(x, weights, call.optional_input(2),
-                               forward_window(call, x, image_extents(weights)),
-                               call.integer("group", 1)));
-}
-
-void convolve_transposed(Call& call) {
-  const Tensor x = call.input(0);
-  const Tensor weights = call.input(1);
-  const Shape image = image_extents(x);
-  Window window = read_window(call, image, image_extents(weights));
+Window transposed_window(const Call& call) {
+  const Shape image = image_extents(call.value(0).shape());
+  Window window = read_window(call, image);
   const Shape extra = for_axes(call, "output_padding", Shape(image.size(), 0));
   const Shape wanted = call.integers("output_shape", {});
   if (!wanted.empty() && wanted.size() < image.size()) refuse("'output_shape' has too few axes");
@@ -93,14 +98,34 @@ void convolve_transposed(Call& call) {
     }
     window.end_padding[axis] -= extra[axis];
   }
-  call.set(call.net().convolve_transposed(x, weights, call.optional_input(2), window,
-                                          call.integer("group", 1)));
+  return window;
+}
+
+void convolve(Call& call) {
+  const Tensor x = call.input(0);
+  const Tensor weights = call.input(1);
+  call.set(call.net().convolve(x, weights, call.optional_input(2), forward_window(call),
+                               call.integer("group", 1)));
+}
+
+void convolve_transposed(Call& call) {
+  const Tensor x = call.input(0);
+  const Tensor weights = call.input(1);
+  call.set(call.net().convolve_transposed(x, weights, call.optional_input(2),
+                                          transposed_window(call), call.integer("group", 1)));
 }
 
 void pool(Call& call, Pooling pooling) {
-  const Tensor x = call.input(0);
-  const Shape kernel = for_axes(call, "kernel_shape", Shape(image_extents(x).size(), 0));
-  call.set(call.net().pool(pooling, x, forward_window(call, x, kernel)));
+  call.set(call.net().pool(pooling, call.input(0), forward_window(call)));
+}
+
+void max_pool(Call& call) {
+  call.ignore({"storage_order"});  // It is for the indices, which are refused.
+  pool(call, Pooling::max);
+}
+
+void average_pool(Call& call) {
+  pool(call, call.flag("count_include_pad") ? Pooling::padded_mean : Pooling::mean);
 }
 
 template <Reduce kReduce>
@@ -109,120 +134,32 @@ void pool_globally(Call& call) {
   call.set(call.net().reduce(kReduce, x, counting(2, x.rank())));
 }
 
-// Where element `index` of a resized axis lies along the old one.
-double source_coordinate(std::string_view mode, double index, double scale, double extent,
-                         double new_extent) {
-  const double centred = (index + 0.5) / scale - 0.5;
-  if (mode == "half_pixel") return centred;
-  if (mode == "asymmetric") return index / scale;
-  if (mode == "pytorch_half_pixel") return new_extent > 1 ? centred : 0;
-  if (mode == "align_corners") return new_extent > 1 ? index * (extent - 1) / (new_extent - 1) : 0;
-  if (mode == "tf_half_pixel_for_nn") return (index + 0.5) / scale;
-  if (mode != "half_pixel_symmetric") refuse("the coordinates '", mode, "' are not supported");
-  return centred + extent / 2 * (1 - new_extent / (scale * extent));
-}
-
-double nearest(std::string_view mode, double coordinate) {
-  if (mode == "floor") return std::floor(coordinate);
-  if (mode == "ceil") return std::ceil(coordinate);
-  return mode == "round_prefer_ceil" ? std::floor(coordinate + 0.5) : std::ceil(coordinate - 0.5);
-}
-
-// The weight of an element at this distance, for linear or for Keys' cubic interpolation.
-double interpolation_weight(const Call& call, double distance) {
-  if (call.text("mode", "") != "cubic") return std::max(1 - distance, 0.0);
-  const double a = call.real("cubic_coeff_a", -0.75F);
-  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
-  return (((distance - 5) * distance + 8) * distance - 4) * a;
-}
-
-Tensor resize_axis(Call& call, const Tensor& x, std::int64_t axis, double scale,
-                   std::int64_t new_extent) {
-  const std::int64_t extent = x.extent(axis);
-  if (scale == 1 && new_extent == extent) return x;
-  if (!(scale > 0) || extent == 0 || new_extent < 0) refuse("a scale or size is not positive");
-  constexpr std::int64_t kWorkForEachPlace = 64;
-  call.translator().charge(kWorkForEachPlace * volume(Shape{new_extent}));
-  const bool is_early = call.opset() < 11;
-  const auto transformation =
-      call.text("coordinate_transformation_mode", is_early ? "asymmetric" : "half_pixel");
-  const auto coordinate = [&](std::int64_t index) {
-    return source_coordinate(transformation, static_cast<double>(index), scale,
-                             static_cast<double>(extent), static_cast<double>(new_extent));
-  };
-  const auto inside = [&](double place) {
-    return std::clamp<std::int64_t>(to_integer(place), 0, extent - 1);
-  };
-
-  Shape positions;
-  if (call.text("mode", "nearest") == "nearest") {
-    const auto mode = call.text("nearest_mode", !is_early ? "" : scale < 1 ? "ceil" : "floor");
-    for (std::int64_t i = 0; i < new_extent; ++i) {
-      positions.push_back(inside(nearest(mode, coordinate(i))));
-    }
-    return x.gather(axis, positions);
+// Rows may lie along the image, if no window can reach from one into the next.
+template <bool kIsTransposed>
+void follow_window(RowStep& step) {
+  step.works_across(1, 0, -1);
+  step.works_across(2, 0, -1);
+  if (step.call().has(1)) step.works_across(0, 1);
+  if (!step.has_rows_on(0, 2, -1)) return;
+  const Window window =
+      kIsTransposed ? transposed_window(step.call()) : forward_window(step.call());
+  const std::size_t axis = step.track(0).axis - 2;
+  const std::int64_t length = step.track(0).run_length();
+  const std::int64_t stride = std::max<std::int64_t>(window.stride[axis], 1);
+  if (window.padding[axis] != 0 || reach(window, axis) > stride ||
+      (!kIsTransposed && length % stride != 0)) {
+    throw RowsLost{"slides a window along the rows"};
   }
-
-  const Shape matrix = {new_extent, extent};
-  volume(matrix);
-  std::vector<double> weights;
-  for (std::int64_t i = 0; i < new_extent; ++i) {
-    std::map<std::int64_t, double> row;
-    double total = 0;
-    for (const double offset : {-1, 0, 1, 2}) {
-      const double place = std::floor(coordinate(i)) + offset;
-      const double weight = interpolation_weight(call, std::abs(place - coordinate(i)));
-      const bool is_outside = static_cast<double>(inside(place)) != place;
-      if (weight == 0 || (is_outside && call.flag("exclude_outside"))) continue;
-      row[inside(place)] += weight;
-      total += weight;
-    }
-    for (const auto& [index, weight] : row) {
-      positions.push_back(i * extent + index);
-      weights.push_back(weight / total);
-    }
-  }
-  const Tensor values = call.net().constant({std::ssize(weights)}, weights);
-  return call.net()
-      .matmul(x.move_axis(axis, -1), Tensor::sparse(matrix, positions, values).move_axis(0, 1))
-      .move_axis(-1, axis);
-}
-
-void resize(Call& call) {
-  if (call.flag("antialias") || call.text("keep_aspect_ratio_policy", "stretch") != "stretch") {
-    refuse("antialiasing and keeping the aspect ratio are not supported");
-  }
-  Tensor x = call.input(0);
-  const Shape axes = call.integers("axes", counting(0, x.rank()));
-  const std::size_t scales_input = call.opset() < 11 ? 1 : 2;
-  const std::vector<double> scales =
-      call.has(scales_input) ? call.numbers(scales_input) : call.reals("scales");
-  const Shape sizes = call.has(3) ? call.integers(3) : Shape{};
-  if ((sizes.empty() ? scales.size() : sizes.size()) != axes.size()) {
-    refuse("it needs a scale or a size for each axis");
-  }
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    const auto extent = static_cast<double>(x.extent(axes[i]));
-    x = sizes.empty()
-            ? resize_axis(call, x, axes[i], scales[i],
-                          to_integer(static_cast<float>(extent * scales[i])))
-            : resize_axis(call, x, axes[i], static_cast<double>(sizes[i]) / extent, sizes[i]);
-  }
-  call.set(x);
+  step.set_runs(kIsTransposed ? RowRuns(length).scaled(1, stride) : RowRuns(length / stride));
 }
 
 constexpr Operator kOperators[] = {
-    {"Conv", convolve},
-    {"ConvTranspose", convolve_transposed},
-    {"MaxPool", [](Call& call) { pool(call, Pooling::max); }},
-    {"AveragePool",
-     [](Call& call) {
-       pool(call, call.flag("count_include_pad") ? Pooling::padded_mean : Pooling::mean);
-     }},
-    {"GlobalMaxPool", pool_globally<Reduce::max>},
-    {"GlobalAveragePool", pool_globally<Reduce::mean>},
-    {"Resize", resize},
-    {"Upsample", resize},
+    {"Conv", convolve, follow_window<false>},
+    {"ConvTranspose", convolve_transposed, follow_window<true>},
+    {"MaxPool", max_pool, follow_window<false>},
+    {"AveragePool", average_pool, follow_window<false>},
+    {"GlobalMaxPool", pool_globally<Reduce::max>, rows::by_shapes},
+    {"GlobalAveragePool", pool_globally<Reduce::mean>, rows::by_shapes},
 };
 
 }  // namespace

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <utility>
 
-#include "host/io/onnx/call.hpp"
 #include "host/io/onnx/operators.hpp"
+#include "host/io/onnx/row_step.hpp"
 #include "host/layers/formula.hpp"
 #include "host/layers/shapes.hpp"
 
@@ -41,7 +41,7 @@ Places block_places(Call& call, const Tensor& data) {
   const Shape& index_shape = call.value(1).shape();
   const std::int64_t batch_axes = call.integer("batch_dims", 0);
   const std::int64_t tuple_rank = std::ssize(index_shape) - 1;
-  if (batch_axes < 0 || batch_axes > tuple_rank || index_shape.back() < 1 ||
+  if (batch_axes < 0 || batch_axes > tuple_rank || index_shape.back() < 0 ||
       batch_axes + index_shape.back() > data.rank() ||
       extents(index_shape, 0, batch_axes) != extents(data.shape(), 0, batch_axes)) {
     refuse("indices of shape ", to_string(index_shape), " do not fit ", to_string(data.shape()));
@@ -51,8 +51,9 @@ Places block_places(Call& call, const Tensor& data) {
   Places places{{}, joined(extents(index_shape, 0, tuple_rank), block)};
   call.translator().charge(volume(places.shape));
   const std::int64_t tuples_in_batch = volume(extents(index_shape, batch_axes, tuple_rank));
+  const std::int64_t tuples = volume(extents(index_shape, 0, tuple_rank));
   const std::int64_t block_size = volume(block);
-  for (std::int64_t tuple = 0; tuple * depth < std::ssize(indices); ++tuple) {
+  for (std::int64_t tuple = 0; block_size > 0 && tuple < tuples; ++tuple) {
     std::int64_t start = tuple / tuples_in_batch;
     for (std::int64_t i = 0; i < depth; ++i) {
       const std::int64_t extent = data.shape()[batch_axes + i];
@@ -85,30 +86,107 @@ void scatter_places(Call& call) {
   const Tensor terms = concatenate(std::array{data.reshape({-1}), updates.reshape({-1})}, 0);
   Shape own = counting(0, data.size());
 
-  const std::string_view name = call.text("reduction", "none");
+  const std::string_view name =
+      call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
   if (name == "none") {
     for (std::int64_t i = 0; i < updates.size(); ++i) own[places.positions[i]] = data.size() + i;
     return call.set(terms.gather(0, own).reshape(data.shape()));
   }
-  const std::optional<Reduce> reduce = name == "add"   ? Reduce::sum
-                                       : name == "mul" ? Reduce::product
-                                                       : find_reduce(name);
-  if (!reduce) refuse("the reduction '", name, "' is not supported");
+  if (name == "mean" && !is_real(call.value(0).type)) {
+    refuse("a mean of integers would have to be rounded");
+  }
+  const Reduce reduce = name == "add"   ? Reduce::sum
+                        : name == "mul" ? Reduce::product
+                                        : *find_reduce(name);
   const Shape targets = joined(std::move(own), places.positions);
-  call.set(call.net().reduce_into(*reduce, terms, targets, data.size()).reshape(data.shape()));
+  call.set(call.net().reduce_into(reduce, terms, targets, data.size()).reshape(data.shape()));
+}
+
+// For Gather: places along its one axis.
+Places axis_places(Call& call, const Tensor& data) {
+  Places places{call.integers(1), call.value(1).shape()};
+  const std::int64_t extent = data.extent(call.integer("axis", 0));
+  for (std::int64_t& index : places.positions) index = from_start(index, extent);
+  return places;
 }
 
 void gather(Call& call) {
   const Tensor data = call.input(0);
+  const std::int64_t axis = data.axis(call.integer("axis", 0));
   if (call.value(1).choices > 0 && data.rank() == 1) {
     return call.set(look_up(call, data, call.value(1)));
   }
-  const std::int64_t axis = data.axis(call.integer("axis", 0));
-  Shape indices = call.integers(1);
-  for (std::int64_t& index : indices) index = from_start(index, data.extent(axis));
-  const Shape shape = joined(joined(extents(data.shape(), 0, axis), call.value(1).shape()),
+  const Places places = axis_places(call, data);
+  const Shape shape = joined(joined(extents(data.shape(), 0, axis), places.shape),
                              extents(data.shape(), axis + 1, data.rank()));
-  call.set_moved(data.gather(axis, indices).reshape(shape));
+  call.set_moved(data.gather(axis, places.positions).reshape(shape));
+}
+
+// Whether each row of a list names the same places of its own row of the data, at 2 rows and at 3.
+bool stays_in_rows(const std::array<Places, 2>& lists, RowLayout list, RowLayout data) {
+  const std::int64_t count = std::ssize(lists[0].positions) / (list.stride == 0 ? 1 : 2);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::int64_t place = data.place(lists[0].positions[list.position(i, 0, 2)], 2);
+    for (const std::int64_t rows : {2, 3}) {
+      const Shape& positions = lists[rows - 2].positions;
+      for (std::int64_t row = 0; row < rows; ++row) {
+        if (positions[list.position(i, row, rows)] != data.position(place, row, rows)) return false;
+      }
+    }
+  }
+  return true;
+}
+
+struct IndexedRuns {
+  RowRuns list;
+  RowRuns data;
+};
+
+// Indices may count rows, as in `x[arange(N), 2]`. A range fits any runs, so those of each input
+// are tried for the list of places. `step_in_data` is the stride there of the rows' axis, or 0.
+IndexedRuns follow_places(RowStep& step, Places (*find)(Call&, const Tensor&),
+                          std::int64_t step_in_data) {
+  const std::array lists = {find(step.call(), step.call().input(0)),
+                            find(step.larger_call(), step.larger_call().input(0))};
+  const std::int64_t axis = growing_axis(lists[0].shape, lists[1].shape);
+  const std::int64_t extent = axis < 0 ? 0 : lists[0].shape[axis] / 2;
+  step.allow(RowStep::Counts::operand);
+  step.allow(RowStep::Counts::setting, 1);
+  const RowTrack data = step.track(0);
+  const RowRuns updates = step.track(2).runs;
+  for (const RowRuns& runs : {step.track(1).runs, data.runs, updates}) {
+    if (!runs.fills(extent) || (!updates.is_uniform() && runs != updates)) continue;
+    if (runs.is_uniform() && !(data.runs.is_uniform() && step.track(1).runs.is_uniform())) continue;
+    const std::int64_t length =
+        data.runs.length(extent == data.extent ? runs.length(1) : data.extent);
+    if (stays_in_rows(lists, RowLayout::of(lists[0].shape, axis, runs), {step_in_data * length})) {
+      return {runs, RowRuns(length)};
+    }
+  }
+  throw RowsLost{"has indices that name other rows, or differ from row to row"};
+}
+
+void follow_gather(RowStep& step) {
+  step.allow(RowStep::Counts::operand, 0);
+  const std::int64_t axis = step.call().integer("axis", 0);
+  if (!step.track(1).counts) return step.works_across(0, axis);
+  step.set_runs(follow_places(step, axis_places, step.has_rows_on(0, axis) ? 1 : 0).list);
+}
+
+template <Places (*kFind)(Call&, const Tensor&), RowRuns IndexedRuns::* kResult>
+void follow_flat_places(RowStep& step) {
+  const RowLayout rows = RowLayout::of(step.call().input(0).shape(), step.track(0).axis, {});
+  step.set_runs(follow_places(step, kFind, rows.stride).*kResult);
+}
+
+template <Places (*kFind)(Call&, const Tensor&)>
+constexpr Operator gathering(std::string_view name) {
+  return {name, gather_places<kFind>, follow_flat_places<kFind, &IndexedRuns::list>};
+}
+
+template <Places (*kFind)(Call&, const Tensor&)>
+constexpr Operator scattering(std::string_view name) {
+  return {name, scatter_places<kFind>, follow_flat_places<kFind, &IndexedRuns::data>};
 }
 
 // 0, 1, ... along one axis of a tensor of the given rank.
@@ -134,26 +212,28 @@ void arg(Call& call) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Gather", gather},
-    {"GatherElements", gather_places<element_places>},
-    {"GatherND", gather_places<block_places>},
-    {"Scatter", scatter_places<element_places>},
-    {"ScatterElements", scatter_places<element_places>},
-    {"ScatterND", scatter_places<block_places>},
-    {"ArgMax", arg<Reduce::max>},
-    {"ArgMin", arg<Reduce::min>},
+    {"Gather", gather, follow_gather},
+    gathering<element_places>("GatherElements"),
+    gathering<block_places>("GatherND"),
+    scattering<element_places>("Scatter"),
+    scattering<element_places>("ScatterElements"),
+    scattering<block_places>("ScatterND"),
+    {"ArgMax", arg<Reduce::max>, rows::by_shapes},
+    {"ArgMin", arg<Reduce::min>, rows::by_shapes},
 };
 
 }  // namespace
 
-// Each element that equals the extreme offers its index, and the first or last offer wins.
+// Each element that equals the extreme offers its index, and the first or last offer wins. As
+// in NumPy and PyTorch, a NaN is more extreme than any number.
 Value arg_extreme(Call& call, Reduce extreme, const Tensor& x, std::int64_t axis,
                   bool prefer_last) {
   TensorBuilder& net = call.net();
   const std::int64_t count = x.extent(axis);
   if (count == 0) refuse("an empty axis has no extreme");
   const Function offer = Function::of_arguments(
-      concat("where(equal(a[0], a[1]), a[2], ", prefer_last ? -1 : count, ")"));
+      concat("where(where(isnan(a[1]), isnan(a[0]), equal(a[0], a[1])), a[2], ",
+             prefer_last ? -1 : count, ")"));
   const Tensor offers = net.map(offer, std::array{x, net.reduce(extreme, x, {axis}),
                                                   places_along(call, count, axis, x.rank())});
   return {

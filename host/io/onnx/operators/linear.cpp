@@ -3,8 +3,9 @@
 #include <string>
 #include <utility>
 
-#include "host/io/onnx/call.hpp"
 #include "host/io/onnx/operators.hpp"
+#include "host/io/onnx/precision.hpp"
+#include "host/io/onnx/row_step.hpp"
 #include "host/layers/formula.hpp"
 #include "host/layers/shapes.hpp"
 
@@ -13,10 +14,13 @@ namespace {
 
 void gemm(Call& call) {
   TensorBuilder& net = call.net();
-  const Tensor a = call.input(0).transpose(call.flag("transA") ? Shape{1, 0} : Shape{0, 1});
+  note_products(call);
+  Tensor a = call.input(0);
+  if (call.flag("transA") && a.rank() > 1) a = a.move_axis(-1, -2);
   const Tensor b = call.input(1).transpose(call.flag("transB") ? Shape{1, 0} : Shape{0, 1});
   const double alpha = call.real("alpha", 1);
   const double beta = call.real("beta", 1);
+  call.ignore(2);
   const Tensor bias =
       call.has(2) && beta != 0 ? net.multiply(call.input(2), net.constant(beta)) : net.constant(0);
   if (alpha == 1 && bias.dependence() != Dependence::inputs) {
@@ -24,6 +28,9 @@ void gemm(Call& call) {
   }
   call.set(net.multiply_add(net.matmul(a, b), net.constant(alpha), bias));
 }
+
+// The third input could bring back the rows that the product has summed over.
+void follow_gemm(RowStep& step) { step.works_across(1, step.call().flag("transB") ? 1 : 0); }
 
 // An operand of Einsum, with a letter for each axis.
 struct Term {
@@ -71,6 +78,16 @@ Term sum_others(TensorBuilder& net, const Term& term, const std::string& needed)
   return {net.reduce(Reduce::sum, term.tensor, axes).reshape(term.shape(kept)), kept};
 }
 
+// An axis of extent 1 stands for any other extent.
+void match_extents(Term& left, Term& right, const std::string& letters) {
+  const Shape shared = broadcast_shape(left.shape(letters), right.shape(letters));
+  for (Term* term : {&left, &right}) {
+    Shape shape = term->tensor.shape();
+    for (std::size_t i = 0; i < letters.size(); ++i) shape[term->axis(letters[i])] = shared[i];
+    term->tensor = term->tensor.broadcast_to(shape);
+  }
+}
+
 Term contract(TensorBuilder& net, Term left, Term right, const std::string& needed) {
   left = sum_others(net, left, needed + right.letters);
   right = sum_others(net, right, needed + left.letters);
@@ -85,6 +102,7 @@ Term contract(TensorBuilder& net, Term left, Term right, const std::string& need
   for (const char letter : right.letters) {
     if (!left.has(letter)) columns += letter;
   }
+  match_extents(left, right, inner);
   const auto matrices = [&](const Term& term, const std::string& down, const std::string& across) {
     return term.in_order(stack + down + across)
         .reshape(joined(term.shape(stack), {volume(term.shape(down)), volume(term.shape(across))}));
@@ -95,7 +113,13 @@ Term contract(TensorBuilder& net, Term left, Term right, const std::string& need
   return {product.reshape(shape), stack + rows + columns};
 }
 
-void einsum(Call& call) {
+// The inputs with their letters, and the letters of the result.
+struct Equation {
+  std::vector<Term> terms;
+  std::string result;
+};
+
+Equation read_equation(Call& call) {
   std::string equation(call.text("equation", ""));
   std::erase(equation, ' ');
   const std::size_t arrow = equation.find("->");
@@ -121,8 +145,14 @@ void einsum(Call& call) {
   for (char letter = 'A'; arrow == std::string::npos && letter <= 'z'; ++letter) {
     if (std::ranges::count(all, letter) == 1) result += letter;
   }
-  result = spell_out(result, hidden_axes);
+  return {std::move(terms), spell_out(result, hidden_axes)};
+}
 
+void einsum(Call& call) {
+  const auto [terms, result] = read_equation(call);
+  if (terms.size() > 1) note_products(call);
+  std::string all;
+  for (const Term& term : terms) all += term.letters;
   Term product = terms[0];
   all.erase(0, product.letters.size());
   for (std::size_t i = 1; i < terms.size(); ++i) {
@@ -132,12 +162,33 @@ void einsum(Call& call) {
   call.set(sum_others(call.net(), product, result).in_order(result));
 }
 
+// Rows under two letters are paired, even if one of those is summed away.
+void follow_einsum(RowStep& step) {
+  const Equation equation = read_equation(step.call());
+  for (std::size_t i = 0; i < equation.terms.size(); ++i) {
+    const RowTrack track = step.track(i);
+    if (track.has_rows() &&
+        equation.result.find(equation.terms[i].letters[track.axis]) == std::string::npos) {
+      step.mix("sums over the rows");
+    }
+  }
+}
+
 void matmul(Call& call) {
+  note_products(call);
   const Tensor a = call.input(0);
   call.set(call.net().matmul(a, call.input(1)));
 }
 
-constexpr Operator kOperators[] = {{"Gemm", gemm}, {"MatMul", matmul}, {"Einsum", einsum}};
+void follow_matmul(RowStep& step) {
+  if (step.call().value(1).shape().size() == 2 && !step.track(1).has_rows()) {
+    step.works_within_blocks(-1);
+  }
+}
+
+constexpr Operator kOperators[] = {{"Gemm", gemm, follow_gemm},
+                                   {"MatMul", matmul, follow_matmul},
+                                   {"Einsum", einsum, follow_einsum}};
 
 }  // namespace
 

@@ -3,8 +3,9 @@
 #include <array>
 #include <string>
 
-#include "host/io/onnx/call.hpp"
 #include "host/io/onnx/operators.hpp"
+#include "host/io/onnx/precision.hpp"
+#include "host/io/onnx/row_step.hpp"
 #include "host/layers/formula.hpp"
 #include "host/layers/shapes.hpp"
 
@@ -23,6 +24,9 @@ Tensor linear_scores(Call& call, const Tensor& x) {
   const std::vector<double>& coefficients = call.reals("coefficients");
   const std::vector<double>& intercepts = call.reals("intercepts");
   const std::int64_t outputs = std::ssize(coefficients) / std::max<std::int64_t>(x.extent(1), 1);
+  if (const std::int64_t targets = call.integer("targets", outputs); targets != outputs) {
+    refuse("it has coefficients for ", outputs, " targets, not ", targets);
+  }
   Translator& translator = call.translator();
   const Tensor weights =
       translator.add_parameter(prefix + ".coefficients", {outputs, x.extent(1)}, coefficients);
@@ -34,18 +38,17 @@ Tensor linear_scores(Call& call, const Tensor& x) {
 }
 
 Value transformed(Call& call, const Tensor& scores) {
-  const std::string_view name = call.text("post_transform", "NONE");
+  const std::string_view name = call.choice("post_transform", {"NONE", "SOFTMAX", "LOGISTIC"});
   if (name == "SOFTMAX") return {call.net().softmax(scores)};
   if (name == "LOGISTIC") return {call.net().map(Activation::sigmoid, scores)};
-  if (name != "NONE") refuse("the transform '", name, "' is not supported");
   return {scores};
 }
 
 void linear_classifier(Call& call) {
   TensorBuilder& net = call.net();
-  const Shape labels = call.integers("classlabels_ints", {});
-  const Attribute* names = call.attribute("classlabels_strings");
-  const std::size_t classes = names == nullptr ? labels.size() : names->texts.size();
+  call.ignore({"multi_class"});  // It says how the model was fitted.
+  const std::vector<double> labels = call.integer_data("classlabels_ints");
+  const std::size_t classes = std::max(labels.size(), call.texts("classlabels_strings").size());
   Tensor scores = linear_scores(call, features(call));
   if (scores.extent(1) == 1 && classes == 2) {
     scores = concatenate(std::array{net.map(formula("-x"), scores), scores}, 1);
@@ -55,8 +58,9 @@ void linear_classifier(Call& call) {
   Value label = arg_extreme(call, Reduce::max, scores, 1);
   label.tensor = label.tensor.reshape({-1});
   if (!labels.empty()) {
-    const std::vector<double> numbers(labels.begin(), labels.end());
-    label = {look_up(call, net.constant({std::ssize(labels)}, numbers), label), Type::int64};
+    const Value table{net.constant({std::ssize(labels)}, labels), Type::int64};
+    note_precision(call.translator(), table);
+    label = {look_up(call, table.tensor, label), Type::int64};
   }
   call.set(0, label);
 }
@@ -74,7 +78,7 @@ void scaler(Call& call) {
 void normalizer(Call& call) {
   TensorBuilder& net = call.net();
   const Tensor x = call.input(0);
-  const std::string_view name = call.text("norm", "MAX");
+  const std::string_view name = call.choice("norm", {"MAX", "L1", "L2"});
   const Tensor norm = name == "MAX" ? net.reduce(Reduce::max, x, {-1})
                       : name == "L1"
                           ? net.reduce(Reduce::sum, net.map(Activation::abs, x), {-1})
@@ -99,27 +103,46 @@ Shape sorted_order(const std::vector<Key>& keys) {
 
 // The maps become the rows of a matrix, in the order of their keys.
 void zip_map(Call& call) {
-  const Attribute* names = call.attribute("classlabels_strings");
-  const Shape order = names == nullptr ? sorted_order(call.integers("classlabels_int64s", {}))
-                                       : sorted_order(names->texts);
+  const std::vector<double> numbers = call.integer_data("classlabels_int64s");
+  const std::vector<std::string_view>& names = call.texts("classlabels_strings");
+  const Shape order = names.empty() ? sorted_order(numbers) : sorted_order(names);
   const Tensor x = features(call);
   if (std::ssize(order) != x.extent(1)) refuse("it needs a label for each column");
   call.set(x.gather(1, order));
 }
 
 void binarizer(Call& call) {
-  call.set(call.net().map(formula("less(", call.real("threshold", 0), ", x)"), call.input(0)));
+  const std::string passes = "less(" + formula_text(call.real("threshold", 0)) + ", x)";
+  call.set(call.net().map(formula(false_for_nan(passes)), call.input(0)));
+}
+
+void linear_regressor(Call& call) {
+  call.set(0, transformed(call, linear_scores(call, features(call))));
+}
+
+void follow_normalizer(RowStep& step) { step.works_across(0, -1); }
+
+// `features` joins the axes before the last.
+void follow_features(RowStep& step) {
+  step.works_across(0, -1);
+  const std::int64_t width = std::max<std::int64_t>(step.call().input(0).extent(-1), 1);
+  step.set_runs(RowRuns(step.flat_run_length(0) / width));
+}
+
+// The indices become one axis.
+void follow_extractor(RowStep& step) {
+  step.works_across(0, -1);
+  if (step.track(1).has_rows()) step.set_runs(RowRuns(step.flat_run_length(1)));
 }
 
 constexpr Operator kOperators[] = {
-    {"LinearClassifier", linear_classifier},
-    {"LinearRegressor",
-     [](Call& call) { call.set(0, transformed(call, linear_scores(call, features(call)))); }},
-    {"Scaler", scaler},
-    {"Normalizer", normalizer},
-    {"Binarizer", binarizer},
-    {"ArrayFeatureExtractor", array_feature_extractor},
-    {"ZipMap", zip_map},
+    {"LinearClassifier", linear_classifier, follow_features},
+    {"LinearRegressor", linear_regressor, follow_features},
+    {"Scaler", scaler, rows::by_shapes},
+    {"Normalizer", normalizer, follow_normalizer},
+    {"Binarizer", binarizer, rows::by_shapes},
+    {"ArrayFeatureExtractor", array_feature_extractor, follow_extractor},
+    {"ZipMap", zip_map, follow_features},
 };
 
 }  // namespace

@@ -1,67 +1,39 @@
-// Operators that only move references, by rules that need no list of indices.
+// Operators that copy, join or drop elements, by rules that need no list of indices.
 
 #include <array>
+#include <memory>
 #include <utility>
 
-#include "host/io/onnx/call.hpp"
 #include "host/io/onnx/operators.hpp"
+#include "host/io/onnx/row_step.hpp"
 #include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {
 
-void reshape(Call& call) {
-  const Tensor x = call.input(0);
-  Shape shape = call.integers(1);
-  Shape known = shape;
-  for (std::int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-    if (shape[axis] == 0 && !call.flag("allowzero")) shape[axis] = x.extent(axis);
-    known[axis] = shape[axis] == -1 ? 1 : shape[axis];
+// A chain of these grows in place, so each element of it is counted once.
+void join(Call& call) {
+  const std::vector<Tensor> parts = call.inputs();
+  const std::int64_t axis = parts[0].axis(call.integer("axis"));
+  Value whole{concatenate(parts, axis), call.value(0).type};
+  const Value& largest =
+      call.value(std::ranges::max_element(parts, {}, &Tensor::size) - parts.begin());
+  if (largest.open_axis && std::exchange(*largest.open_axis, std::nullopt) == axis) {
+    whole.counted = largest.tensor.size();
   }
-  const std::int64_t needed = volume(known);
-  if (x.size() > 0 && needed > 0 && x.size() % needed != 0) {
-    call.translator().source().reshape_shortfall =
-        known == shape ? needed / x.size() : std::max(shape[0], needed / x.size());
+  whole.open_axis = std::make_shared<std::optional<std::int64_t>>(axis);
+  call.set(0, std::move(whole));
+}
+
+// Batches may be laid end to end, as for a network that is shared by two inputs.
+void follow_join(RowStep& step) {
+  rows::linear(step);
+  const std::int64_t axis = step.call().integer("axis");
+  std::vector<RowRuns::Part> parts;
+  for (std::size_t i = 0; i < step.call().input_count(); ++i) {
+    if (step.has_rows_on(i, axis)) parts.push_back({step.track(i).runs, step.track(i).extent});
   }
-  call.set_moved(x.reshape(shape));
-}
-
-void flatten(Call& call) {
-  const Tensor x = call.input(0);
-  std::int64_t axis = call.integer("axis", 1);
-  if (axis != x.rank()) axis = x.axis(axis);
-  call.set_moved(
-      x.reshape({volume(extents(x.shape(), 0, axis)), volume(extents(x.shape(), axis, x.rank()))}));
-}
-
-void transpose(Call& call) {
-  const Tensor x = call.input(0);
-  Shape reversed = counting(0, x.rank());
-  std::ranges::reverse(reversed);
-  call.set_moved(x.transpose(call.integers("perm", reversed)));
-}
-
-void squeeze(Call& call) {
-  const Tensor x = call.input(0);
-  const Shape axes = call.list("axes", 1).value_or(Shape{});
-  Shape shape = x.shape();
-  for (const std::int64_t axis : axes) {
-    if (x.extent(axis) != 1) refuse("axis ", axis, " of ", to_string(x.shape()), " is not 1");
-    shape[x.axis(axis)] = -1;
-  }
-  std::erase(shape, axes.empty() ? 1 : -1);
-  call.set_moved(x.reshape(shape));
-}
-
-void unsqueeze(Call& call) {
-  const Tensor x = call.input(0);
-  Shape axes = call.list("axes", 1).value_or(Shape{});
-  for (std::int64_t& axis : axes) axis = from_start(axis, x.rank() + std::ssize(axes));
-  std::ranges::sort(axes);
-  if (std::ranges::adjacent_find(axes) != axes.end()) refuse("an axis is given twice");
-  Shape shape = x.shape();
-  for (const std::int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
-  call.set_moved(x.reshape(shape));
+  if (!parts.empty()) step.set_runs(RowRuns::joined(parts));
 }
 
 void split(Call& call) {
@@ -73,6 +45,7 @@ void split(Call& call) {
   if (!sizes.empty() && std::ssize(sizes) != parts) {
     refuse("it has ", sizes.size(), " sizes for ", parts, " outputs");
   }
+  if (call.integer("num_outputs", parts) != parts) refuse("'num_outputs' is not ", parts);
   std::int64_t start = 0;
   for (std::int64_t part = 0; part < parts; ++part) {
     const std::int64_t size =
@@ -83,8 +56,23 @@ void split(Call& call) {
   if (start != extent) refuse("the sizes add up to ", start, ", not ", extent);
 }
 
-void slice(Call& call) {
-  Tensor x = call.input(0);
+void follow_split(RowStep& step) {
+  step.allow(RowStep::Counts::operand, 0);
+  if (!step.has_rows_on(0, step.call().integer("axis", 0))) return;
+  rows::split(step);
+  for (std::size_t i = 0; i < step.call().operation().outputs.size(); ++i) {
+    if (!step.call().wants(i)) throw RowsLost{"leaves out some of the rows"};
+  }
+}
+
+struct Stretch {
+  std::int64_t axis;
+  std::int64_t start;
+  std::int64_t end;
+  std::int64_t step;
+};
+
+std::vector<Stretch> read_stretches(Call& call) {
   const Shape starts = call.list("starts", 1).value_or(Shape{});
   const Shape ends = call.list("ends", 2).value_or(Shape{});
   const Shape axes = call.list("axes", 3).value_or(counting(0, std::ssize(starts)));
@@ -93,23 +81,92 @@ void slice(Call& call) {
       steps.size() != starts.size() || std::ranges::count(steps, 0) > 0) {
     refuse("its starts, ends, axes and steps must be equally many, and no step 0");
   }
+  std::vector<Stretch> stretches;
   for (std::size_t i = 0; i < starts.size(); ++i) {
-    const std::int64_t extent = x.extent(axes[i]);
+    stretches.push_back({axes[i], starts[i], ends[i], steps[i]});
+  }
+  return stretches;
+}
+
+void slice(Call& call) {
+  Tensor x = call.input(0);
+  for (const Stretch& stretch : read_stretches(call)) {
+    const std::int64_t extent = x.extent(stretch.axis);
     if (extent == 0) continue;
-    const std::int64_t step = steps[i];
+    const std::int64_t step = stretch.step;
     const auto bound = [&](std::int64_t index, std::int64_t least) {
       return std::clamp(index < 0 ? index + extent : index, least, step > 0 ? extent : extent - 1);
     };
-    const std::int64_t start = bound(starts[i], 0);
-    const std::int64_t distance = step > 0 ? bound(ends[i], 0) - start : start - bound(ends[i], -1);
-    x = x.slice(axes[i], start, distance > 0 ? (distance - 1) / std::abs(step) + 1 : 0, step);
+    const std::int64_t start = bound(stretch.start, 0);
+    const std::int64_t distance =
+        step > 0 ? bound(stretch.end, 0) - start : start - bound(stretch.end, -1);
+    x = x.slice(stretch.axis, start, distance > 0 ? (distance - 1) / std::abs(step) + 1 : 0, step);
   }
   call.set_moved(x);
+}
+
+// Along an axis without rows, a bound may count them if it is always past the axis: PyTorch writes
+// the tensor's size for "to the end".
+void follow_fixed_stretch(std::int64_t extent, const Stretch& at_two, const Stretch& at_three) {
+  const auto is_fixed = [&](std::int64_t bound, std::int64_t larger) {
+    return larger == bound || (larger > bound && bound - (larger - bound) >= extent);
+  };
+  if (!is_fixed(at_two.start, at_three.start) || !is_fixed(at_two.end, at_three.end)) {
+    throw RowsLost{"has bounds that depend on the number of rows"};
+  }
+}
+
+// Along the rows, it may take whole runs, and every so-many-th element of each row in them. It may
+// also reverse the whole axis, as long as that is undone.
+RowRuns follow_row_stretch(const RowTrack& track, const Stretch& at_two, const Stretch& at_three) {
+  constexpr const char* kCause = "takes some of the rows, or shifts them";
+  const auto is_far = [](std::int64_t bound) {
+    return std::abs(bound) >= RowStep::kBeyondAnyBatch;
+  };
+  if (at_two.step == -1 && (at_two.start == -1 || (at_two.start > 0 && is_far(at_two.start))) &&
+      at_two.start == at_three.start && at_two.end == at_three.end && at_two.end < 0 &&
+      is_far(at_two.end)) {
+    return track.runs.reversed();
+  }
+  // Where a bound lies for one row. It may be less than `slack` elements past that edge.
+  const auto edge = [&](std::int64_t bound, std::int64_t larger, std::int64_t slack) {
+    const std::int64_t growth = larger - bound;
+    if (growth == 0 && is_far(bound)) return bound < 0 ? 0 : track.extent;
+    if (bound - 2 * growth < 0 || bound - 2 * growth >= slack) throw RowsLost{kCause};
+    return std::clamp<std::int64_t>(growth < 0 ? track.extent + growth : growth, 0, track.extent);
+  };
+  const std::int64_t start = edge(at_two.start, at_three.start, at_two.step);
+  const std::int64_t end = edge(at_two.end, at_three.end, 1);
+  if (end <= start || (end - start) % at_two.step != 0) throw RowsLost{kCause};
+  return track.runs.cut(start, end - start).scaled(at_two.step, 1);
+}
+
+void follow_slice(RowStep& step) {
+  step.allow(RowStep::Counts::operand, 0);
+  step.allow(RowStep::Counts::setting, 1);
+  step.allow(RowStep::Counts::setting, 2);
+  const std::vector<Stretch> at_two = read_stretches(step.call());
+  const std::vector<Stretch> at_three = read_stretches(step.larger_call());
+  if (at_two.size() != at_three.size()) throw RowsLost{"has a bound for each row"};
+  for (std::size_t i = 0; i < at_two.size(); ++i) {
+    if (!step.has_rows_on(0, at_two[i].axis)) {
+      follow_fixed_stretch(step.call().input(0).extent(at_two[i].axis), at_two[i], at_three[i]);
+    } else if (step.findings().runs) {
+      refuse("an axis is given twice");
+    } else {
+      step.set_runs(follow_row_stretch(step.track(0), at_two[i], at_three[i]));
+    }
+  }
 }
 
 void expand(Call& call) {
   const Tensor x = call.input(0);
   call.set_moved(x.broadcast_to(broadcast_shape(x.shape(), call.integers(1))));
+}
+
+void follow_expand(RowStep& step) {
+  step.allow(RowStep::Counts::operand, 0);
+  step.allow(RowStep::Counts::setting, 1);
 }
 
 void tile(Call& call) {
@@ -125,25 +182,55 @@ void tile(Call& call) {
   call.set_moved(x);
 }
 
+// A count that grows with the batch gives each row copies of its own.
+void follow_tile(RowStep& step) {
+  follow_expand(step);
+  const Shape at_two = step.call().integers(1);
+  const Shape at_three = step.larger_call().integers(1);
+  const std::int64_t axis = growing_axis(at_two, at_three);
+  if (axis < 0) return;
+  const std::int64_t extent = step.call().input(0).extent(axis);
+  step.set_runs(extent == 1 ? RowRuns() : RowRuns(volume(Shape{extent, at_two[axis] / 2})));
+}
+
 // The element that stands at `index`, which may be outside an axis, in one of Pad's copying modes.
 std::int64_t padded_index(std::string_view mode, std::int64_t index, std::int64_t extent) {
   if (extent == 0) refuse("an empty axis has nothing to pad with");
   if (mode == "edge" || extent == 1) return std::clamp<std::int64_t>(index, 0, extent - 1);
-  if (mode != "wrap" && mode != "reflect") refuse("the mode '", mode, "' is not supported");
   const std::int64_t period = mode == "wrap" ? extent : 2 * (extent - 1);
   index = (index % period + period) % period;
   return index < extent ? index : period - index;
 }
 
-Tensor pad_axis(Call& call, Tensor x, std::int64_t axis, std::int64_t before, std::int64_t after,
+struct Margins {
+  std::int64_t axis;
+  std::int64_t before;
+  std::int64_t after;
+};
+
+std::vector<Margins> read_margins(Call& call) {
+  const Tensor x = call.input(0);
+  const Shape pads = call.list("pads", 1).value_or(Shape{});
+  const Shape axes = call.has(3) ? call.integers(3) : counting(0, x.rank());
+  if (pads.size() != 2 * axes.size()) refuse("it needs two pads for each axis");
+  std::vector<Margins> margins;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    margins.push_back({x.axis(axes[i]), pads[i], pads[axes.size() + i]});
+  }
+  return margins;
+}
+
+Tensor pad_axis(Call& call, Tensor x, const Margins& margins, std::string_view mode,
                 const Tensor& fill) {
-  const std::int64_t cut = std::max<std::int64_t>(-before, 0);
-  x = x.slice(axis, cut, x.extent(axis) - cut + std::min<std::int64_t>(after, 0));
-  before = std::max<std::int64_t>(before, 0);
-  after = std::max<std::int64_t>(after, 0);
+  const std::int64_t axis = margins.axis;
+  const std::int64_t extent = x.extent(axis) + margins.before + margins.after;
+  if (extent < 0) refuse("its negative pads cut off more than axis ", axis, " has");
+  // A negative pad on one side may cut through the tensor and into the other side's margin.
+  const std::int64_t before = std::clamp<std::int64_t>(margins.before, 0, extent);
+  const std::int64_t after = std::clamp<std::int64_t>(margins.after, 0, extent);
+  x = x.slice(axis, std::max<std::int64_t>(-margins.before, 0), extent - before - after);
   if (before + after == 0) return x;
 
-  const std::string_view mode = call.text("mode", "constant");
   if (mode == "constant") {
     const auto margin = [&](std::int64_t width) {
       Shape shape = x.shape();
@@ -160,19 +247,27 @@ Tensor pad_axis(Call& call, Tensor x, std::int64_t axis, std::int64_t before, st
 
 void pad(Call& call) {
   Tensor x = call.input(0);
-  const Shape pads = call.list("pads", 1).value_or(Shape{});
-  const Shape axes = call.has(3) ? call.integers(3) : counting(0, x.rank());
-  if (pads.size() != 2 * axes.size()) refuse("it needs two pads for each axis");
+  const std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
   const Tensor fill = !call.has(2)         ? call.net().constant(call.real("value", 0))
                       : call.is_literal(2) ? call.net().constant(call.number(2))
                                            : call.input(2).reshape({});
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    x = pad_axis(call, x, x.axis(axes[i]), pads[i], pads[axes.size() + i], fill);
-  }
+  for (const Margins& margins : read_margins(call)) x = pad_axis(call, x, margins, mode, fill);
   call.set(x);
 }
 
+void follow_pad(RowStep& step) {
+  step.allow(RowStep::Counts::operand, 0);
+  for (const Margins& margins : read_margins(step.call())) {
+    if (margins.axis == step.track(0).axis && (margins.before != 0 || margins.after != 0)) {
+      throw RowsLost{"pads along the rows"};
+    }
+  }
+}
+
 void dropout(Call& call) {
+  // Only training reads these.
+  call.ignore({"ratio", "seed"});
+  call.ignore(1);
   if (call.has(2) && call.number(2) != 0 && (!call.has(1) || call.number(1) != 0)) {
     refuse("it is in training mode; export the model after calling eval()");
   }
@@ -180,47 +275,15 @@ void dropout(Call& call) {
   call.set(1, {call.net().constant(1).broadcast_to(call.value(0).shape()), Type::boolean});
 }
 
-void depth_to_space(Call& call) {
-  const Tensor x = call.input(0);
-  const std::int64_t block = call.integer("blocksize");
-  const std::int64_t images = x.extent(0);
-  const std::int64_t height = volume(Shape{x.extent(2), block});
-  const std::int64_t width = volume(Shape{x.extent(3), block});
-  const Tensor moved = call.text("mode", "DCR") == "DCR"
-                           ? x.reshape({images, block, block, -1, x.extent(2), x.extent(3)})
-                                 .transpose({0, 3, 4, 1, 5, 2})
-                           : x.reshape({images, -1, block, block, x.extent(2), x.extent(3)})
-                                 .transpose({0, 1, 4, 2, 5, 3});
-  call.set(moved.reshape({images, -1, height, width}));
-}
-
-void space_to_depth(Call& call) {
-  const Tensor x = call.input(0);
-  const std::int64_t block = call.integer("blocksize");
-  if (block < 1) refuse("its block size must be positive");
-  const std::int64_t height = x.extent(2) / block;
-  const std::int64_t width = x.extent(3) / block;
-  call.set(x.reshape({x.extent(0), x.extent(1), height, block, width, block})
-               .transpose({0, 3, 5, 1, 2, 4})
-               .reshape({x.extent(0), -1, height, width}));
-}
-
 constexpr Operator kOperators[] = {
-    {"Identity", [](Call& call) { call.set(0, call.value(0)); }},
-    {"Dropout", dropout},
-    {"Reshape", reshape},
-    {"Flatten", flatten},
-    {"Transpose", transpose},
-    {"Squeeze", squeeze},
-    {"Unsqueeze", unsqueeze},
-    {"Concat", [](Call& call) { call.set(concatenate(call.inputs(), call.integer("axis"))); }},
-    {"Split", split},
-    {"Slice", slice},
-    {"Expand", expand},
-    {"Tile", tile},
-    {"Pad", pad},
-    {"DepthToSpace", depth_to_space},
-    {"SpaceToDepth", space_to_depth},
+    {"Identity", [](Call& call) { call.set(0, call.value(0)); }, rows::linear},
+    {"Dropout", dropout, rows::by_shapes},
+    {"Concat", join, follow_join},
+    {"Split", split, follow_split},
+    {"Slice", slice, follow_slice},
+    {"Expand", expand, follow_expand},
+    {"Tile", tile, follow_tile},
+    {"Pad", pad, follow_pad},
 };
 
 }  // namespace

@@ -4,8 +4,9 @@
 #include <limits>
 #include <utility>
 
-#include "host/io/onnx/call.hpp"
 #include "host/io/onnx/operators.hpp"
+#include "host/io/onnx/precision.hpp"
+#include "host/io/onnx/row_step.hpp"
 #include "host/layers/formula.hpp"
 #include "host/layers/shapes.hpp"
 
@@ -26,11 +27,7 @@ Tensor fold_reduction(Call& call, Reduce reduce, const Tensor& x, const Shape& a
         results.push_back(numbers[i]);
         continue;
       }
-      double& result = results.back();
-      if (reduce == Reduce::sum) result += numbers[i];
-      if (reduce == Reduce::product) result *= numbers[i];
-      if (reduce == Reduce::max) result = std::max(result, numbers[i]);
-      if (reduce == Reduce::min) result = std::min(result, numbers[i]);
+      results.back() = fold_pair(reduce, results.back(), numbers[i]);
     }
     const Shape shape = joined(extents(rows.shape(), 0, rows.rank() - 1), {1});
     terms = call.net().constant(shape, results).move_axis(-1, axis);
@@ -42,24 +39,26 @@ Tensor fold_reduction(Call& call, Reduce reduce, const Tensor& x, const Shape& a
 template <Reduce kReduce, Activation kBefore = Activation::identity,
           Activation kAfter = Activation::identity>
 void reduce(Call& call) {
-  constexpr bool kIsPlain = kBefore == Activation::identity && kAfter == Activation::identity;
   TensorBuilder& net = call.net();
   Tensor x = call.input(0);
   Shape axes = call.list("axes", 1).value_or(Shape{});
-  if (axes.empty() && !call.flag("noop_with_empty_axes")) axes = counting(0, x.rank());
-  const bool is_integer = !is_real(call.value(0).type);
-  if (is_integer && (kReduce == Reduce::mean || kAfter != Activation::identity)) {
+  if (!call.flag("noop_with_empty_axes") && axes.empty()) axes = counting(0, x.rank());
+  const Type type = call.value(0).type;
+  if (!is_real(type) && (kReduce == Reduce::mean || kAfter != Activation::identity)) {
     refuse("it is not supported for integers");
   }
   if (kBefore != Activation::identity) x = net.map(kBefore, x);
 
-  const bool can_fold = kIsPlain && kReduce <= Reduce::min && call.is_constant(0) && x.size() > 0;
-  Tensor result =
-      can_fold ? fold_reduction(call, kReduce, x, axes) : net.reduce({kReduce, kAfter}, x, axes);
+  Tensor result = kAfter == Activation::identity ? reduce_axes(call, kReduce, x, axes)
+                                                 : net.reduce({kReduce, kAfter}, x, axes);
+  if ((kReduce == Reduce::product || kBefore == Activation::square) &&
+      result.dependence() != Dependence::constants) {
+    note_products(call);
+  }
   if (x.size() == 0 && (kReduce == Reduce::max || kReduce == Reduce::logsumexp)) {
-    result = net.constant(-kInfinity).broadcast_to(result.shape());
+    result = net.constant(type == Type::boolean ? 0 : -kInfinity).broadcast_to(result.shape());
   } else if (x.size() == 0 && kReduce == Reduce::min) {
-    result = net.constant(kInfinity).broadcast_to(result.shape());
+    result = net.constant(type == Type::boolean ? 1 : kInfinity).broadcast_to(result.shape());
   }
 
   Shape shape = result.shape();
@@ -70,7 +69,18 @@ void reduce(Call& call) {
   call.set(result.reshape(shape));
 }
 
+// The product of a shape's extents.
+void follow_product(RowStep& step) {
+  if (!step.track(0).counts || step.track(0).has_rows()) return;
+  const std::vector<Count> factors =
+      to_counts(step.call().numbers(0), step.larger_call().numbers(0), {});
+  if (std::ranges::count_if(factors, &Count::varies) == 1) step.allow(RowStep::Counts::operand, 0);
+}
+
+void follow_sum(RowStep& step) { step.allow(RowStep::Counts::operand, 0); }
+
 void cumulative_sum(Call& call) {
+  const std::size_t first = call.flag("exclusive") ? 0 : 1;
   const std::int64_t axis = call.integer(1);
   const auto in_order = [&](const Tensor& tensor) {
     const std::int64_t extent = tensor.extent(axis);
@@ -86,9 +96,10 @@ void cumulative_sum(Call& call) {
                        ? fold_reduction(call, Reduce::sum, concatenate(terms, axis), {axis})
                        : call.net().add(terms[0], terms[1]));
   }
-  const std::size_t first = call.flag("exclusive") ? 0 : 1;
   call.set(in_order(concatenate(std::span(sums).subspan(first, sums.size() - 1), axis)));
 }
+
+void follow_cumulative_sum(RowStep& step) { step.works_across(0, step.call().integer(1)); }
 
 // Before opset 13, the axes from `axis` on count as one.
 template <Tensor (TensorBuilder::*kApply)(const Tensor&, std::int64_t)>
@@ -97,6 +108,18 @@ void softmax(Call& call) {
   if (call.opset() >= 13) return call.set((call.net().*kApply)(x, call.integer("axis", -1)));
   const std::int64_t rows = volume(extents(x.shape(), 0, x.axis(call.integer("axis", 1))));
   call.set((call.net().*kApply)(x.reshape({rows, -1}), 1).reshape(x.shape()));
+}
+
+void follow_axis(RowStep& step) {
+  const Tensor x = step.call().input(0);
+  const std::int64_t axis = x.axis(step.call().integer("axis", -1));
+  if (axis == x.rank() - 1) return step.works_within_blocks(axis);
+  step.works_across(0, axis);
+}
+
+void follow_softmax(RowStep& step) {
+  if (step.call().opset() >= 13) return follow_axis(step);
+  step.works_within_blocks(step.call().integer("axis", 1));
 }
 
 double epsilon(const Call& call) { return call.real("epsilon", 1e-5F); }
@@ -109,6 +132,8 @@ Tensor by_channel(const Tensor& values, const Tensor& x) {
 }
 
 void batch_normalization(Call& call) {
+  // Only training reads the first, and the shapes of the statistics show the second.
+  call.ignore({"momentum", "spatial"});
   if (call.flag("training_mode") || call.wants(1)) {
     refuse("it is in training mode, which mixes rows; export the model after calling eval()");
   }
@@ -125,6 +150,7 @@ void batch_normalization(Call& call) {
 }
 
 void layer_normalization(Call& call) {
+  note_precision(call, "stash_type");
   TensorBuilder& net = call.net();
   const Tensor x = call.input(0);
   const std::int64_t axis = x.axis(call.integer("axis", -1));
@@ -142,8 +168,18 @@ void layer_normalization(Call& call) {
 }
 
 void rms_normalization(Call& call) {
+  note_precision(call, "stash_type");
   const Tensor x = call.net().normalize_rms(call.input(0), call.integer("axis", -1), epsilon(call));
   call.set(call.net().multiply(x, call.input(1)));
+}
+
+void follow_last_axes(RowStep& step) {
+  step.works_within_blocks(step.call().integer("axis", -1));
+  // The scale and the shift may vary along more axes.
+  std::int64_t& axes = *step.findings().last_axes;
+  for (std::size_t i = 1; i < step.call().input_count(); ++i) {
+    if (step.call().has(i)) axes = std::max(axes, std::ssize(step.call().value(i).shape()));
+  }
 }
 
 // The scale and shift have an entry for each channel or, in opset 18, for each group.
@@ -158,6 +194,18 @@ void normalize_groups(Call& call, std::int64_t groups) {
                .reshape(x.shape()));
 }
 
+void instance_normalization(Call& call) { normalize_groups(call, call.input(0).extent(1)); }
+
+void group_normalization(Call& call) {
+  note_precision(call, "stash_type");
+  normalize_groups(call, call.integer("num_groups"));
+}
+
+template <std::int64_t kFirstAxis>
+void follow_axes_from(RowStep& step) {
+  step.works_across(0, kFirstAxis, -1);
+}
+
 void lp_normalization(Call& call) {
   TensorBuilder& net = call.net();
   const Tensor x = call.input(0);
@@ -169,29 +217,37 @@ void lp_normalization(Call& call) {
   call.set(net.map(Function::of_arguments("where(a[1], a[0] / a[1], 0)"), std::array{x, norm}));
 }
 
+using rows::by_shapes;
+
 constexpr Operator kOperators[] = {
-    {"ReduceSum", reduce<Reduce::sum>},
-    {"ReduceMean", reduce<Reduce::mean>},
-    {"ReduceMax", reduce<Reduce::max>},
-    {"ReduceMin", reduce<Reduce::min>},
-    {"ReduceProd", reduce<Reduce::product>},
-    {"ReduceLogSumExp", reduce<Reduce::logsumexp>},
-    {"ReduceL1", reduce<Reduce::sum, Activation::abs>},
-    {"ReduceL2", reduce<Reduce::sum, Activation::square, Activation::sqrt>},
-    {"ReduceSumSquare", reduce<Reduce::sum, Activation::square>},
-    {"ReduceLogSum", reduce<Reduce::sum, Activation::identity, Activation::log>},
-    {"CumSum", cumulative_sum},
-    {"Softmax", softmax<&TensorBuilder::softmax>},
-    {"LogSoftmax", softmax<&TensorBuilder::log_softmax>},
-    {"BatchNormalization", batch_normalization},
-    {"LayerNormalization", layer_normalization},
-    {"RMSNormalization", rms_normalization},
-    {"LpNormalization", lp_normalization},
-    {"InstanceNormalization", [](Call& call) { normalize_groups(call, call.input(0).extent(1)); }},
-    {"GroupNormalization", [](Call& call) { normalize_groups(call, call.integer("num_groups")); }},
+    {"ReduceSum", reduce<Reduce::sum>, follow_sum},
+    {"ReduceMean", reduce<Reduce::mean>, by_shapes},
+    {"ReduceMax", reduce<Reduce::max>, by_shapes},
+    {"ReduceMin", reduce<Reduce::min>, by_shapes},
+    {"ReduceProd", reduce<Reduce::product>, follow_product},
+    {"ReduceLogSumExp", reduce<Reduce::logsumexp>, by_shapes},
+    {"ReduceL1", reduce<Reduce::sum, Activation::abs>, by_shapes},
+    {"ReduceL2", reduce<Reduce::sum, Activation::square, Activation::sqrt>, by_shapes},
+    {"ReduceSumSquare", reduce<Reduce::sum, Activation::square>, by_shapes},
+    {"ReduceLogSum", reduce<Reduce::sum, Activation::identity, Activation::log>, by_shapes},
+    {"CumSum", cumulative_sum, follow_cumulative_sum},
+    {"Softmax", softmax<&TensorBuilder::softmax>, follow_softmax},
+    {"LogSoftmax", softmax<&TensorBuilder::log_softmax>, follow_softmax},
+    {"BatchNormalization", batch_normalization, by_shapes},
+    {"LayerNormalization", layer_normalization, follow_last_axes},
+    {"RMSNormalization", rms_normalization, follow_last_axes},
+    {"LpNormalization", lp_normalization, follow_axis},
+    {"InstanceNormalization", instance_normalization, follow_axes_from<2>},
+    {"GroupNormalization", group_normalization, follow_axes_from<1>},
 };
 
 }  // namespace
+
+Tensor reduce_axes(Call& call, Reduce reduce, const Tensor& x, const Shape& axes) {
+  const bool can_fold =
+      reduce <= Reduce::min && x.dependence() == Dependence::constants && x.size() > 0;
+  return can_fold ? fold_reduction(call, reduce, x, axes) : call.net().reduce(reduce, x, axes);
+}
 
 std::span<const Operator> reduction_operators() { return kOperators; }
 
