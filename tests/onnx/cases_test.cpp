@@ -2,57 +2,47 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
-#include <cmath>
+#include <cstdlib>
 #include <filesystem>
 
 #include "dagmill/evaluator.hpp"
 #include "dagmill/io.hpp"
 #include "dagmill/reference.hpp"
 #include "host/io/npy.hpp"
+#include "tests/support/compare.hpp"
 
 namespace dagmill {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<double> read_numbers(fs::path model, const char* extension) {
-  return io::NpyReader(io::InputFile(model.replace_extension(extension))).read_rest<double>();
-}
-
-double largest_error(std::span<const double> got, std::span<const double> want) {
-  double largest = 0;
-  for (std::size_t i = 0; i < want.size(); ++i) {
-    const double error = std::abs(got[i] - want[i]) / std::max(1.0, std::abs(want[i]));
-    if (std::isnan(error)) return error;
-    largest = std::max(largest, error);
-  }
-  return largest;
+Matrix<double> read_beside(fs::path model, const char* extension, std::size_t columns) {
+  const std::vector<double> numbers =
+      io::NpyReader(io::InputFile(model.replace_extension(extension))).read_rest<double>();
+  return Matrix<double>(
+      MatrixView<const double>{numbers.data(), numbers.size() / columns, columns});
 }
 
 void check_case(const fs::path& path) {
   SCOPED_TRACE(path.filename());
   const Model model = load(path);
-  const std::vector<double> numbers = read_numbers(path, ".inputs.npy");
-  const std::vector<double> expected = read_numbers(path, ".expected.npy");
-  const std::size_t rows = numbers.size() / model.input_count();
-  ASSERT_EQ(rows * model.output_count(), expected.size());
-  const MatrixView<const double> inputs{numbers.data(), rows, model.input_count()};
+  const Matrix<double> inputs = read_beside(path, ".inputs.npy", model.input_count());
+  const Matrix<double> expected = read_beside(path, ".expected.npy", model.output_count());
   const double tolerance = path.stem().string().ends_with("_f16") ? 2e-2 : 2e-4;
+  // A whole number is a label, and no tolerance lets its neighbour pass.
+  const auto matches = [&](double got, double want) {
+    return error_of(got, want) <= tolerance &&
+           (want != std::trunc(want) || std::abs(got - want) < 0.5);
+  };
 
-  Matrix<double> outputs(rows, model.output_count());
-  evaluate_reference(model, inputs, outputs);
-  EXPECT_LE(largest_error(outputs.values(), expected), tolerance) << "on the reference";
-  outputs = Matrix<double>(rows, model.output_count());
+  EXPECT_TRUE(each_matches(reference_outputs(model, inputs), expected, matches))
+      << "on the reference";
+  Matrix<double> outputs(inputs.rows(), model.output_count());
   Evaluator(model).evaluate(inputs, outputs);
-  EXPECT_LE(largest_error(outputs.values(), expected), tolerance) << "compiled";
+  EXPECT_TRUE(each_matches(outputs, expected, matches)) << "compiled";
 }
 
-class OnnxCases : public testing::TestWithParam<const char*> {};
-
-TEST_P(OnnxCases, MatchOnnxRuntime) {
-  const fs::path folder = fs::path(DAGMILL_SOURCE_DIR) / "../shared/cases/onnx" / GetParam();
-  if (!fs::exists(folder)) GTEST_SKIP() << folder << " is absent";
+void check_folder(const fs::path& folder) {
   int count = 0;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const fs::path& path = entry.path();
@@ -61,6 +51,18 @@ TEST_P(OnnxCases, MatchOnnxRuntime) {
     ++count;
   }
   EXPECT_GT(count, 0);
+}
+
+TEST(OnnxSamples, MatchOnnxRuntime) { check_folder(DAGMILL_SOURCE_DIR "/tests/onnx/samples"); }
+
+class OnnxCases : public testing::TestWithParam<const char*> {};
+
+TEST_P(OnnxCases, MatchOnnxRuntime) {
+  const fs::path folder = fs::path(DAGMILL_SOURCE_DIR) / "../shared/cases/onnx" / GetParam();
+  if (fs::exists(folder)) return check_folder(folder);
+  const char* const requires_all = std::getenv("DAGMILL_REQUIRE_ALL");
+  ASSERT_STRNE(requires_all, "1") << folder << " is absent, and DAGMILL_REQUIRE_ALL is set";
+  GTEST_SKIP() << folder << " is absent";
 }
 
 INSTANTIATE_TEST_SUITE_P(Shared, OnnxCases, testing::Values("exported", "public"));

@@ -1,11 +1,21 @@
-"""Runs ONNX models through the command."""
+"""Writes small ONNX models, and runs them through the command."""
 
+import importlib
+import json
 import os
 import subprocess
 
 import numpy as np
+import pytest
 
 COMMAND = os.environ.get("DAGMILL_COMMAND", "dagmill")
+REQUIRES_ALL = os.environ.get("DAGMILL_REQUIRE_ALL") == "1"
+RANDOM = np.random.default_rng(0)
+
+
+def require(module):
+    """Imports a module. Without it the tests skip, or fail if nothing may be skipped."""
+    return importlib.import_module(module) if REQUIRES_ALL else pytest.importorskip(module)
 
 
 def dagmill(*arguments):
@@ -32,6 +42,35 @@ def refusal(model, *options):
     result = dagmill("inspect", model, *options)
     assert result.returncode == 1, result.stdout + result.stderr
     return result.stderr
+
+
+def normal(*shape):
+    return RANDOM.normal(size=shape).astype(np.float32)
+
+
+def writer(tmp_path):
+    """For a fixture that saves a graph, with the arrays as initializers and after `edit(model)`."""
+    onnx = require("onnx")
+
+    def save(signature, body, opset=21, edit=None, **arrays):
+        header = f'<ir_version: 10, opset_import: ["": {opset}, "ai.onnx.ml": 1]>'
+        model = onnx.parser.parse_model(f"{header} g {signature} {{ {body} }}")
+        for name, array in arrays.items():
+            model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), name))
+        if edit:
+            edit(model)
+        path = tmp_path / "model.onnx"
+        path.write_bytes(model.SerializeToString())
+        return path
+
+    return save
+
+
+def architecture(model):
+    path = model.with_suffix(".json")
+    result = dagmill("convert", model, "-o", path, "--save-checkpoint", model.with_suffix(".npy"))
+    assert result.returncode == 0, result.stderr
+    return json.loads(path.read_text())
 
 
 def assert_close(got, want, tolerance=1e-4):

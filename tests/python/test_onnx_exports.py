@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from onnx_support import as_rows, assert_close, run
+from onnx_support import as_rows, assert_close, refusal, require, run
 
-torch = pytest.importorskip("torch")
-pytest.importorskip("onnxscript")
-prune = pytest.importorskip("torch.nn.utils.prune")
+torch = require("torch")
+require("onnxscript")
+prune = require("torch.nn.utils.prune")
 nn, F = torch.nn, torch.nn.functional
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -100,6 +100,42 @@ def tabular():
     return Formula(forward, first, nn.BatchNorm1d(6), nn.Linear(10, 4)), [5]
 
 
+def batches():
+    def forward(x, shared):
+        rows = x.shape[0]
+        both = shared(torch.cat([x[:, 0], x.flatten(0, 1)]))
+        picked = x[torch.arange(rows)[:, None], torch.tensor([[2, 0]])].sum(1)
+        return both[:rows] * both[rows:].view(rows, 3, 4).mean(1) + picked
+
+    return Formula(forward, nn.Linear(4, 4)), [3, 4]
+
+
+def resized():
+    def forward(x):
+        options = [{"scale_factor": 1 / 3}, {"scale_factor": 5 / 3}, {"size": (12, 18)}]
+        return tuple(F.interpolate(x, **option) for option in options)
+
+    return Formula(forward), [1, 9, 14]
+
+
+def left_padded():
+    def forward(x):
+        keys = (x[:, :, 0] > 0).cumsum(1) > 0
+        mask = keys[:, None, None] & torch.ones(5, 5, dtype=torch.bool).tril()
+        return F.scaled_dot_product_attention(*[x[:, None]] * 3, attn_mask=mask)
+
+    return Formula(forward), [5, 4]
+
+
+def missing_values():
+    def forward(x):
+        y = x.log()
+        filled = [torch.where(y.isnan(), 0, y), torch.where(y != y, 0, y), y.nan_to_num()]
+        return torch.cat([*filled, torch.where(y >= 0, y, 0), y.bool().float()], 1), y.argmax(1)
+
+    return Formula(forward), [6]
+
+
 def pruned():
     layers = [nn.Unflatten(1, (8, 4, 4)), nn.Conv2d(8, 128, 3, padding=1), nn.ReLU(), nn.Flatten()]
     model = nn.Sequential(*layers, nn.Linear(2048, 10))
@@ -109,6 +145,8 @@ def pruned():
     return model, [128]
 
 
+MODULES = [activations, images, signals, decoder, language_block, tabular, batches, resized]
+MODULES += [left_padded, missing_values, pruned]
 EXPORTS = {
     "dynamo": {"dynamo": True, "dynamic_shapes": ({0: "batch"},), "verbose": False},
     "legacy": {"dynamo": False, "input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}},
@@ -117,9 +155,7 @@ EXPORTS = {
 
 
 @pytest.mark.parametrize("export", EXPORTS)
-@pytest.mark.parametrize(
-    "make", [activations, images, signals, decoder, language_block, tabular, pruned]
-)
+@pytest.mark.parametrize("make", MODULES)
 def test_export(make, export, tmp_path):
     torch.manual_seed(0)
     model, shape = make()
@@ -133,3 +169,22 @@ def test_export(make, export, tmp_path):
     expected = as_rows(outputs if isinstance(outputs, tuple) else [outputs], ROWS)
     rows = as_rows([x], ROWS)
     assert_close(run(path, np.concatenate([rows, rows[:1]])), expected[[0, 1, 2, 0]])
+
+
+@pytest.mark.parametrize("export", ["dynamo", "legacy"])
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda x, convolution: convolution(x.T[None])[0].T,
+        lambda x, _: x - F.pad(x, (0, 0, 3, 0))[:-3],
+        lambda x, _: x * (torch.arange(x.shape[0]) < 5)[:, None],
+    ],
+    ids=["dilated", "difference", "position"],
+)
+def test_a_sequence_is_not_taken_for_rows(forward, export, tmp_path):
+    model = Formula(forward, nn.Conv1d(2, 2, 3, padding=2, dilation=2)).eval()
+    x, path = torch.randn(8, 2, generator=torch.manual_seed(0)), tmp_path / "model.onnx"
+    torch.onnx.export(model, (x,), path, **EXPORTS[export])
+    assert "mixes the rows" in refusal(path)
+    with torch.no_grad():
+        assert_close(run(path, as_rows([x], 1), "--dimension", "batch=8"), as_rows([model(x)], 1))

@@ -4,111 +4,25 @@ import json
 
 import numpy as np
 import pytest
-from onnx_support import as_rows, assert_close, dagmill, refusal, run
+from onnx_support import (
+    RANDOM,
+    architecture,
+    as_rows,
+    assert_close,
+    dagmill,
+    normal,
+    refusal,
+    require,
+    run,
+    writer,
+)
 
-onnx = pytest.importorskip("onnx")
-RANDOM = np.random.default_rng(0)
-
-
-def normal(*shape):
-    return RANDOM.normal(size=shape).astype(np.float32)
-
-
-@pytest.fixture
-def write(tmp_path):
-    """Saves a graph, with the arrays as its initializers and after `edit(model)`."""
-
-    def save(signature, body, opset=21, edit=None, **arrays):
-        header = f'<ir_version: 10, opset_import: ["": {opset}, "ai.onnx.ml": 1]>'
-        model = onnx.parser.parse_model(f"{header} g {signature} {{ {body} }}")
-        for name, array in arrays.items():
-            model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), name))
-        if edit:
-            edit(model)
-        path = tmp_path / "model.onnx"
-        path.write_bytes(model.SerializeToString())
-        return path
-
-    return save
-
-
-def architecture(model):
-    path = model.with_suffix(".json")
-    result = dagmill("convert", model, "-o", path, "--save-checkpoint", model.with_suffix(".npy"))
-    assert result.returncode == 0, result.stderr
-    return json.loads(path.read_text())
+onnx = require("onnx")
+write = pytest.fixture(writer, name="write")
 
 
 def trainable(model):
     return {p["name"]: p.get("trainable", True) for p in architecture(model)["parameters"]}
-
-
-def softmax(x, axis):
-    return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
-
-
-# The batch axis
-
-
-@pytest.mark.parametrize("batch", ["N", "1", "4"])
-def test_any_number_of_rows_runs(write, batch):
-    w, x = normal(3, 2), normal(7, 3)
-    model = write(f"(float[{batch},3] x) => (float[{batch},2] y)", "y = MatMul(x, w)", w=w)
-    assert_close(run(model, x), x @ w)
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "y = Softmax<axis=0>(x)",
-        "m = ReduceMean(x, zero) y = Sub(x, m)",
-        "y = Slice(x, last, before, zero, last)",
-        "s = Shape<end=1>(x) n = Cast<to=1>(s) y = Div(x, n)",
-        "y = ReduceSum(x, zero)",
-        "y = CumSum(x, zero)",
-    ],
-)
-def test_mixing_rows_is_refused(write, body):
-    model = write("(float[N,3] x) => (float[] y)", body, zero=[0], last=[-1], before=[-(2**63)])
-    assert "mixes the rows" in refusal(model)
-
-
-def test_static_axis_that_is_no_batch_belongs_to_the_row(write):
-    model = write("(float[4,3] x) => (float[4,3] y)", "y = Softmax<axis=0>(x)")
-    x = normal(2, 4, 3)
-    assert_close(run(model, as_rows([x], 2)), as_rows([softmax(x, 1)], 2))
-    assert "whole of every input" in dagmill("inspect", model).stderr
-    assert "mixes the rows" in refusal(model, "--batch-axis", 0)
-    assert_close(run(model, x[0].T, "--batch-axis", 1), softmax(x[0], 0).T)
-
-
-def test_slices_with_different_weights_are_not_rows(write):
-    b, x = normal(4, 3), normal(2, 12)
-    model = write("(float[4,3] x) => (float[4,3] y)", "y = Add(x, b)", b=b)
-    assert_close(run(model, x), x + b.ravel())
-
-
-@pytest.mark.parametrize("shape", [[1, 2, 3], [5, 2, 3], [5, 2, -1]])
-def test_example_size_frozen_in_a_reshape(write, shape):
-    body = "r = Reshape(x, shape) y = Softmax(r)"
-    model = write("(float[N,6] x) => (float[N,2,3] y)", body, shape=shape)
-    x = normal(3, 2, 3)
-    assert_close(run(model, as_rows([x], 3)), as_rows([softmax(x, 2)], 3))
-
-
-def test_two_symbolic_axes_need_a_size(write):
-    model = write("(float[N,T,2] x) => (float[N,T,2] y)", "y = Softmax<axis=1>(x)")
-    assert "'N', 'T'" in refusal(model)
-    assert "called 'U'" in refusal(model, "--dimension", "U=3")
-    x = normal(4, 3, 2)
-    assert_close(run(model, as_rows([x], 4), "--dimension", "T=3"), as_rows([softmax(x, 1)], 4))
-
-
-def test_inputs_and_outputs_without_a_batch_axis_are_in_every_row(write):
-    signature = "(float[N,2] x, float[2] gain) => (float[N,2] y, float[2] version)"
-    model = write(signature, "y = Mul(x, gain) version = Identity(v)", v=np.float32([3, 3]))
-    x = normal(3, 4)
-    assert_close(run(model, x), np.c_[x[:, :2] * x[:, 2:], np.full((3, 2), 3)])
 
 
 # Parameters
@@ -206,6 +120,12 @@ def test_a_list_of_edges_stays_one(write):
                coordinate_transformation_mode="align_corners">(r, , scales)""",
         ),
         (11, 'r = Reshape(x, image) y = ConvTranspose<auto_pad="SAME_LOWER", strides=[2,2]>(r, k)'),
+        (
+            21,
+            """r = Reshape(x, line) y = AveragePool<kernel_shape=[2], dilations=[2], strides=[2],
+               ceil_mode=1, count_include_pad=1>(r)""",
+        ),
+        (21, 'y = Einsum<equation="ab,cb->a">(x, column)'),
         (21, "t = Transpose(x) p = MatMul(square, t) y = Transpose(p)"),
         (21, "y = ai.onnx.ml.LinearRegressor<coefficients=[1.,2.,3.,4.], intercepts=[0.5]>(x)"),
         (21, 'y = ai.onnx.ml.Normalizer<norm="L2">(x)'),
@@ -220,9 +140,10 @@ def test_a_list_of_edges_stays_one(write):
     ],
 )
 def test_operator(write, opset, body):
-    onnxruntime = pytest.importorskip("onnxruntime")
+    onnxruntime = require("onnxruntime")
     arrays = {"cube": [-1, 2, 2], "image": [-1, 1, 2, 2], "scales": np.float32([1, 1, 2, 2.75])}
     arrays |= {"k": normal(1, 2, 3, 3), "square": normal(4, 4)}
+    arrays |= {"line": [-1, 1, 4], "column": normal(3, 1)}
     model = write("(float[N,4] x) => (float[] y)", body, opset, **arrays)
     x = normal(16, 4)
     expected = onnxruntime.InferenceSession(model).run(None, {"x": x})
@@ -246,13 +167,6 @@ def test_sequences_and_branches(write):
     model = write("(float[N,3] x) => (float[N,2] y)", body, last=-1, zero=0)
     x = normal(4, 3)
     assert_close(run(model, x), -x[:, [2, 0]])
-
-
-def test_nan_stays_nan(write):
-    model = write(
-        "(float[N,2] x) => (float[N,2] y)", "n = IsNaN(x) y = Where(n, z, x)", z=normal(2)
-    )
-    assert_close(run(model, np.array([[np.nan, 3]])), np.array([[np.nan, 3]]))
 
 
 def test_unsorted_and_dead_nodes(write):
