@@ -49,7 +49,7 @@ def test_slices_with_different_weights_are_not_rows(write):
     assert_close(run(model, x), x + b.ravel())
 
 
-@pytest.mark.parametrize("shape", [[1, 2, 3], [5, 2, 3], [5, 2, -1]])
+@pytest.mark.parametrize("shape", [[1, 2, 3], [2, 2, 3], [5, 2, 3], [5, 2, -1]])
 def test_example_size_frozen_in_a_reshape(write, shape):
     body = "r = Reshape(x, shape) y = Softmax(r)"
     model = write("(float[N,6] x) => (float[N,2,3] y)", body, shape=shape)
@@ -160,6 +160,13 @@ def test_a_branch_for_one_row_must_compute_the_same(write, alone):
         assert_close(run(model, x), x)
 
 
+def test_example_size_frozen_beside_an_open_extent(write):
+    body = "r = Reshape(x, shape) y = ReduceSum(r, one)"
+    model = write("(float[N,6] x) => (float[] y)", body, shape=[5, -1, 3], one=[1])
+    x = normal(3, 6)
+    assert_close(run(model, x), x[:, :3] + x[:, 3:])
+
+
 def test_example_size_frozen_in_a_constant(write):
     body = "z = ConstantOfShape(shape) y = Add(x, z)"
     x = normal(7, 3)
@@ -168,10 +175,25 @@ def test_example_size_frozen_in_a_constant(write):
     assert "mixes the rows" in refusal(positions)
 
 
-def test_a_graph_that_fits_one_row_only_has_none_to_mix(write):
-    body = "s = Softmax<axis=0>(x) t = Add(s, x) y = Reshape(t, shape)"
-    x = normal(4, 3)
-    assert_close(run(write("(float[N,3] x) => (float[3] y)", body, shape=[3]), x), x + 1)
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Softmax<axis=0>(x) t = Add(s, x) y = Reshape(t, four)",
+        "l = Reshape(x, line) c = Conv(l, kernel) f = Flatten(c) y = MatMul(f, head)",
+    ],
+)
+def test_a_graph_that_fits_one_row_only_has_none_to_mix(write, body):
+    model = write("(float[N,4] x) => (float[] y)", body, four=[4], head=normal(3, 2), **ARRAYS)
+    session, x = require("onnxruntime").InferenceSession(model), normal(5, 4)
+    expected = [session.run(None, {"x": row[None]})[0] for row in x]
+    assert_close(run(model, x), as_rows([expected], 5))
+
+
+def test_a_sequence_that_must_have_an_odd_length_is_not_one_row(write):
+    body = """d = Conv<strides=[2], pads=[1,1]>(x, k) u = ConvTranspose<strides=[2], pads=[1,1]>(d, k)
+              y = Concat<axis=1>(x, u)"""
+    model = write("(float[1,1,T] x) => (float[] y)", body, k=normal(1, 1, 3))
+    assert "mixes the rows" in refusal(model)
 
 
 def test_mixing_that_shows_only_at_twice_the_frozen_size(write):

@@ -83,7 +83,7 @@ class Importer {
     if (batch_.rows == 0) return import_symbolic();
     const RowVerdict verdict = track_rows(source_, batch_);
     if (std::optional<Model> model = import_fixed(verdict)) return *model;
-    if (!batch_.is_guess) refuse_mixing(verdict.cause);
+    if (!batch_.is_guess) refuse_mixing(verdict.mixing.cause);
     notice(concat("the inputs' first axis, of ", batch_.rows, ", is not a batch of independent ",
                   "rows, so one row is the whole of every input"));
     LoadOptions whole = options_;
@@ -145,37 +145,48 @@ class Importer {
 
   Model import_symbolic() {
     const RowVerdict verdict = track_rows(source_, batch_);
-    if (verdict.kind == Verdict::sized) return import_sized(verdict);
-    if (verdict.kind == Verdict::mixed) refuse_mixing(verdict.cause);
+    if (verdict.kind != Verdict::independent) return import_only_size(verdict);
     if (std::optional<Model> model = import_one_of_any(verdict)) return *model;
     refuse_mixing("it computes something else for one row than for each of several");
   }
 
   // A graph may call its batch axis symbolic and still work at only one size, which a Reshape or a
-  // constant has kept from the example that it was traced with.
-  Model import_sized(const RowVerdict& verdict) {
+  // constant has kept from the example that it was traced with. What its operators would do to a
+  // batch of another size then does not matter.
+  Model import_only_size(const RowVerdict& verdict) {
     source_.reshape_shortfall = 0;
     const bool fits_one = has_shapes_for(1);
-    const std::int64_t traced = std::max(source_.reshape_shortfall, verdict.fitting_rows);
-    if (traced <= 1 || !has_shapes_for(traced)) {
-      if (fits_one)
-        notice("the graph's shapes only fit a batch of 1, so it is read as that one row");
-      return import_whole();
+    for (const std::int64_t traced : {source_.reshape_shortfall, verdict.fitting_rows}) {
+      if (traced > 1 && has_shapes_for(traced)) return import_traced(traced, verdict);
     }
+
+    // Strides may let a sequence have only lengths that are one more than a multiple of theirs.
+    constexpr std::int64_t kPastAnyStride = 64 * 3 * 5 + 1;
+    if (fits_one ? has_shapes_for(2) || has_shapes_for(kPastAnyStride)
+                 : verdict.kind == Verdict::mixed) {
+      refuse_mixing(verdict.mixing.cause);
+    }
+    Model model = import_whole();
+    notice("the graph's shapes only fit a batch of 1, so it is read as that one row");
+    return model;
+  }
+
+  Model import_traced(std::int64_t traced, const RowVerdict& verdict) {
     // With a -1 in its Reshape it may fit multiples of that size too, and mix rows only there.
-    const RowVerdict of_multiples = track_rows(source_, batch_, traced);
-    if (of_multiples.kind == Verdict::mixed && !of_multiples.is_reshaped) {
-      refuse_mixing(of_multiples.cause);
+    if (has_shapes_for(2 * traced)) {
+      const RowVerdict multiples = track_rows(source_, batch_, traced);
+      if (multiples.kind == Verdict::mixed && !multiples.mixing.is_reshaped) {
+        refuse_mixing(multiples.mixing.cause);
+      }
     }
     if (std::optional<Model> model = import_first_of(traced)) return *model;
-    refuse_mixing(verdict.cause);
+    refuse_mixing(verdict.mixing.cause);
   }
 
   // Where the operators show the rows to be independent, the rest of the batch need not be built.
   std::optional<Model> import_fixed(const RowVerdict& verdict) {
-    const auto is_batched = [&](const RowTrack& output) {
-      return batch_.is_guess ? output.axis == 0 && output.extent == 1
-                             : output.has_rows() && !output.is_flat;
+    const auto is_batched = [&](const RowVerdict::Output& output) {
+      return batch_.is_guess ? output.is_leading : output.axis >= 0;
     };
     if (verdict.kind == Verdict::independent && !verdict.one_row_is_special &&
         std::ranges::all_of(verdict.outputs, is_batched)) {
@@ -196,22 +207,18 @@ class Importer {
     return finish(one, slices);
   }
 
-  bool is_like_each_of_two(Translation& one, std::span<const RowTrack> tracks) {
+  bool is_like_each_of_two(Translation& one, std::span<const RowVerdict::Output> outputs) {
     Translation two = build(2);
     const std::vector<Signature> alone = output_signatures(one.graph(), batch_.shared_columns());
     const std::vector<Signature> paired = output_signatures(two.graph(), batch_.shared_columns());
     std::vector<Signature> first_row;
     std::int64_t start = 0;
-    for (std::size_t i = 0; i < tracks.size(); ++i) {
-      const Shape& shape = two.outputs()[i].shape;
-      const RowLayout layout = tracks[i].is_flat
-                                   ? RowLayout{tracks[i].runs.length(1)}
-                                   : RowLayout::of(shape, tracks[i].axis, tracks[i].runs);
-      for (std::int64_t place = 0; place < volume(shape) / (tracks[i].has_rows() ? 2 : 1);
-           ++place) {
-        first_row.push_back(paired[start + layout.position(place, 0, 2)]);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const std::int64_t size = volume(two.outputs()[i].shape);
+      for (std::int64_t place = 0; place < (outputs[i].axis < 0 ? size : size / 2); ++place) {
+        first_row.push_back(paired[start + outputs[i].layout.position(place, 0, 2)]);
       }
-      start += volume(shape);
+      start += size;
     }
     return std::ranges::equal(alone, first_row, {}, &Signature::formula, &Signature::formula);
   }

@@ -28,7 +28,7 @@ std::int64_t RowRuns::period() const {
 
 std::int64_t RowRuns::length(std::int64_t if_uniform) const {
   if (is_uniform()) return if_uniform;
-  if (lengths_.size() > 1 || lengths_[0] < 0) throw RowsLost{"takes rows that are out of order"};
+  if (!is_regular()) throw RowsLost{"takes rows that are out of order"};
   return lengths_[0];
 }
 

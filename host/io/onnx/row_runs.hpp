@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -29,10 +28,11 @@ class RowRuns {
   explicit RowRuns(std::int64_t length) : RowRuns(length == 0 ? Shape{} : Shape{length}) {}
 
   [[nodiscard]] bool is_uniform() const { return lengths_.empty(); }
-  [[nodiscard]] bool has_reversed_rows() const {
-    return std::ranges::any_of(lengths_, [](std::int64_t length) { return length < 0; });
+  /// Whether the axis is [outer, N, k].
+  [[nodiscard]] bool is_regular() const {
+    return is_uniform() || (lengths_.size() == 1 && lengths_[0] > 0);
   }
-  /// The k of [outer, N, k], or `if_uniform`. Throws RowsLost if the axis is not like that.
+  /// That k, or `if_uniform`. Throws RowsLost if the runs are not regular.
   [[nodiscard]] std::int64_t length(std::int64_t if_uniform) const;
   [[nodiscard]] bool fills(std::int64_t extent) const { return extent % period() == 0; }
   /// Whether each run is a whole number of blocks of this size.

@@ -21,6 +21,12 @@
 /// So the value's shape and numbers at 2 rows and at 3 give them for every N.
 namespace dagmill::onnx {
 
+/// How rows came to be mixed.
+struct RowMixing {
+  std::string cause;         ///< The first node that does it, and how.
+  bool is_reshaped = false;  ///< Whether a reshape had left the rows without an axis there.
+};
+
 /// Where a value has the rows.
 struct RowTrack {
   std::int64_t axis = -1;   ///< The one that grows with the batch, or -1.
@@ -30,8 +36,8 @@ struct RowTrack {
   bool is_flat = false;
   /// Whether it is a constant that depends on N or on the row, as Shape and Range give.
   bool counts = false;
-  /// If its elements mix rows: the node that did it first, and how. Its shape may still be read.
-  std::shared_ptr<const std::string> mixing;
+  /// Null unless its elements mix rows. Its shape may still be read then.
+  std::shared_ptr<const RowMixing> mixing;
 
   [[nodiscard]] bool has_rows() const { return axis >= 0; }
   /// The length of its one run. Where any would fit, the rows are outermost.

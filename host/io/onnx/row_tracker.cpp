@@ -12,7 +12,7 @@ namespace {
 
 using Counts = RowStep::Counts;
 using Kind = RowVerdict::Kind;
-using Mixing = std::shared_ptr<const std::string>;
+using Mixing = std::shared_ptr<const RowMixing>;
 
 // The limit on constants is meant for one translation of a few rows, and rules read some again.
 constexpr double kAllowance = 2;
@@ -23,7 +23,7 @@ std::int64_t fitting_rows(RowStep& step) {
   Call& call = step.call();
   std::size_t grown = 0;
   while (grown < call.input_count() && !step.track(grown).has_rows()) ++grown;
-  if (grown == call.input_count()) return 0;
+  if (grown == call.input_count() || step.findings().reshapes) return 0;
   const RowTrack track = step.track(grown);
   const std::int64_t from_end = std::ssize(call.value(grown).shape()) - track.axis;
   for (std::size_t i = 0; i < call.input_count(); ++i) {
@@ -57,26 +57,29 @@ class RowTracker {
     } catch (const RowsLost& lost) {
       const Mixing earlier = first_mixing(current_->inputs);
       return {.kind = Kind::mixed,
-              .cause = earlier ? *earlier : *mixing_at(*current_, lost.cause),
-              .is_reshaped = !earlier && is_flat(current_->inputs)};
+              .mixing = earlier ? *earlier : *mixing_at(*current_, lost.cause)};
     } catch (const InputError&) {
       if (at_two_.is_past_limit() || at_three_.is_past_limit()) throw;
       return {.kind = Kind::sized, .fitting_rows = fitting_rows_};
     }
     RowVerdict verdict{.one_row_is_special = one_row_is_special_};
     for (const Port& output : source_.file.graph.outputs) {
-      const RowTrack& track = verdict.outputs.emplace_back(track_of(output.name));
-      if (track.mixing) return {.kind = Kind::mixed, .cause = *track.mixing};
-      const auto mixed = [&](const char* how) -> RowVerdict {
+      const RowTrack track = track_of(output.name);
+      if (track.mixing) return {.kind = Kind::mixed, .mixing = *track.mixing};
+      const Shape shape = track.has_rows() ? at_two_.find(output.name).shape() : Shape{};
+      const bool is_in_order =
+          track.is_flat ? track.runs == RowRuns(volume(shape) / 2) : track.runs.is_regular();
+      if (track.counts || !is_in_order) {
+        const char* how = track.counts ? "counts the rows" : "has the rows out of order";
         return {.kind = Kind::mixed,
-                .cause = concat("the output '", output.name, "' ", how),
-                .is_reshaped = track.is_flat};
-      };
-      if (track.counts) return mixed("counts the rows");
-      if (track.runs.has_reversed_rows()) return mixed("has the rows in reverse");
-      if (track.is_flat && track.runs != RowRuns(volume(at_two_.find(output.name).shape()) / 2)) {
-        return mixed("has a shape that cuts across the rows");
+                .mixing = {concat("the output '", output.name, "' ", how), track.is_flat}};
       }
+      if (track.axis >= std::ssize(shape)) return {.kind = Kind::sized};  // It is a sequence.
+      verdict.outputs.push_back({.axis = track.axis,
+                                 .layout = track.is_flat
+                                               ? RowLayout{volume(shape) / 2}
+                                               : RowLayout::of(shape, track.axis, track.runs),
+                                 .is_leading = track.axis == 0 && track.extent == 1});
     }
     return verdict;
   }
@@ -110,7 +113,8 @@ class RowTracker {
   }
 
   [[nodiscard]] Mixing mixing_at(const Operation& operation, std::string_view how) const {
-    return std::make_shared<const std::string>(concat(describe(source_.file, operation), " ", how));
+    return std::make_shared<const RowMixing>(
+        RowMixing{concat(describe(source_.file, operation), " ", how), is_flat(operation.inputs)});
   }
 
   void follow(const Graph& graph) {
@@ -200,8 +204,7 @@ class RowTracker {
       RowTrack item = locate_rows(step, (*result.items)[i], (*larger.items)[i]);
       if (!item.has_rows()) continue;
       if (item.runs.is_uniform()) item.runs = RowRuns(1);
-      if (item.is_flat || (track.has_rows() && track.runs != item.runs))
-        throw RowsLost{"cuts the rows unevenly"};
+      if (track.has_rows() && track.runs != item.runs) throw RowsLost{"cuts the rows unevenly"};
       track = item;
     }
     return track;

@@ -17,15 +17,18 @@ struct RowVerdict {
     sized,  ///< Its shapes do not fit every number of rows.
   };
 
+  struct Output {
+    std::int64_t axis = -1;  ///< The one that has the rows, or -1.
+    RowLayout layout;
+    bool is_leading = false;  ///< Whether its first axis is just the rows.
+  };
+
   Kind kind = Kind::independent;
   /// If they are independent: where each output has the rows.
-  std::vector<RowTrack> outputs;
+  std::vector<Output> outputs;
   /// If they are independent: whether a batch of one takes a course of its own, as through Squeeze.
   bool one_row_is_special = false;
-  /// If they are mixed: the first node that does it, and how.
-  std::string cause;
-  /// If they are mixed: whether that comes of a reshape that has left them without an axis.
-  bool is_reshaped = false;
+  RowMixing mixing;
   /// If it is sized: the number of rows that a tensor of fixed shape was made for, or 0.
   std::int64_t fitting_rows = 0;
 };
