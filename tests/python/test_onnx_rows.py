@@ -190,7 +190,8 @@ def test_a_graph_that_fits_one_row_only_has_none_to_mix(write, body):
 
 
 def test_a_sequence_that_must_have_an_odd_length_is_not_one_row(write):
-    body = """d = Conv<strides=[2], pads=[1,1]>(x, k) u = ConvTranspose<strides=[2], pads=[1,1]>(d, k)
+    body = """d = Conv<strides=[2], pads=[1,1]>(x, k)
+              u = ConvTranspose<strides=[2], pads=[1,1]>(d, k)
               y = Concat<axis=1>(x, u)"""
     model = write("(float[1,1,T] x) => (float[] y)", body, k=normal(1, 1, 3))
     assert "mixes the rows" in refusal(model)
