@@ -69,6 +69,8 @@ struct Tuning {
   int block_threads = 0;
   /// Among the ways that the three settings above leave open.
   Racing racing = Racing::gradual;
+  /// Whether code that is generated for the model joins the race.
+  bool generate_code = true;
 };
 
 struct Options {

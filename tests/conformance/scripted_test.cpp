@@ -41,9 +41,9 @@ class SimulatedRace : public OnTheHarness {
     EXPECT_EQ(evaluator.describe_kernel(inputs_.rows()), choice_.kernel);
     return choice_.kernel;
   }
-  [[nodiscard]] Evaluator make(Racing racing) const {
+  [[nodiscard]] Evaluator make(Racing racing, bool generate_code = true) const {
     Options options = backend_.options;
-    options.tuning.racing = racing;
+    options.tuning = {.racing = racing, .generate_code = generate_code};
     return Evaluator(model_, options);
   }
 
@@ -93,6 +93,11 @@ TEST_F(SimulatedRace, GeneratesCodeOnceItHasBeenEarnedAndMakesNoCallWaitForIt) {
   EXPECT_THAT(choice_.kernel, Not(HasSubstr("generated")));
   may_end.set_value();
   EXPECT_THAT(settle(evaluator), testing::ContainsRegex("generated|baked"));
+}
+
+TEST_F(SimulatedRace, GeneratesNoCodeIfToldNotTo) {
+  cuda_on_cpu::follow({.seconds = generated_is_fastest});
+  EXPECT_THAT(settle(make(Racing::eager, false)), Not(testing::ContainsRegex("generated|baked")));
 }
 
 TEST_F(SimulatedRace, ANewCheckpointNeedsNoNewCode) {

@@ -120,7 +120,7 @@ class ResidentModel final : public Resident<T>, private CodeOwner {
     std::vector<Plan> plans = tape_plans(uses_panels_, size, tuning_);
     const bool is_open =
         pinned == CudaKernel::automatic && tuning_.tile_bytes == 0 && tuning_.block_threads == 0;
-    if (is_open && !uses_panels_ && outlook.is_promising &&
+    if (is_open && tuning_.generate_code && !uses_panels_ && outlook.is_promising &&
         (outlook.is_whole || size.rows >= kFewestRowsByWaves)) {
       plans.insert(plans.begin() + 1, baked);
       if (generated != baked) plans.insert(plans.begin() + 1, generated);
