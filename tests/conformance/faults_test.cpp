@@ -51,7 +51,8 @@ class Simulated : public OnTheHarness {
   Model model_ = random_dag({.inputs = 4, .nodes = 8, .outputs = 3});
 };
 
-// The library keeps a few streams and pinned buffers between calls, so those are counted twice.
+// The library keeps streams, events and pinned buffers between calls, as many as it has needed at
+// once. A leak would add to them in every sweep.
 TEST_F(Simulated, EachFailureIsADeviceErrorAndLeaksNothing) {
   for (const Backend& backend :
        {gpu(CudaKernel::shared_tile), gpu(CudaKernel::cached_tile), gpu(CudaKernel::wave),
@@ -62,8 +63,10 @@ TEST_F(Simulated, EachFailureIsADeviceErrorAndLeaksNothing) {
       }
       return std::pair(cuda_on_cpu::usage().pinned_bytes, cuda_on_cpu::usage().handles);
     };
-    const auto kept = sweep();
-    EXPECT_EQ(sweep(), kept);
+    auto kept = sweep();
+    int growths = 0;
+    for (auto now = sweep(); now != kept && growths < 4; now = sweep(), ++growths) kept = now;
+    EXPECT_LT(growths, 4);
   }
 }
 

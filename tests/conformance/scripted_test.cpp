@@ -43,7 +43,8 @@ class SimulatedRace : public OnTheHarness {
   }
   [[nodiscard]] Evaluator make(Racing racing, bool generate_code = true) const {
     Options options = backend_.options;
-    options.tuning = {.racing = racing, .generate_code = generate_code};
+    options.tuning.racing = racing;
+    options.tuning.generate_code = generate_code;
     return Evaluator(model_, options);
   }
 
