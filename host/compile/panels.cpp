@@ -12,7 +12,7 @@ namespace {
 constexpr std::uint32_t kMatrix = kPanelSide * kPanelSide;
 constexpr std::uint32_t kAbsent = ~std::uint32_t{0};
 
-// Costs are in edges that are gathered alone, as an H100 shows them.
+// Rough costs, in edges that are gathered alone.
 constexpr double kGroupedEdgeCost = 0.3;
 constexpr double kNodeCost = 1;
 // The share of the exact cost that the whole program has to come below.

@@ -224,7 +224,8 @@ class CudaLearner final : public Learner {
     with_ends.slot_count += program.input_count + program.outputs.size();
     const cuda::Scratch values =
         allocate_tiles(gpu_, with_ends, tiles, stream_, plan.tile_count<T>(totals.chunk_rows));
-    T* const ends = values.as<T>() + tiles * plan.value_bytes() / sizeof(T);
+    const std::size_t tile_values = plan.value_bytes() / sizeof(T);
+    T* const ends = values.as<T>() + tiles * tile_values;
     const std::size_t most_rows = tiles * plan.tile_bytes / sizeof(T);
 
     for (std::size_t first = 0; first < batch.rows(); first += most_rows) {

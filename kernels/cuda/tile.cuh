@@ -26,9 +26,10 @@ template <typename Record>
 DAGMILL_OP Record load_constant(const void* address) {
   using Word = std::conditional_t<sizeof(Record) == 4, unsigned,
                                   std::conditional_t<sizeof(Record) == 8, uint2, uint4>>;
-  Word words[sizeof(Record) / sizeof(Word)];
+  constexpr unsigned kWordBytes = sizeof(Word);
+  Word words[sizeof(Record) / kWordBytes];
 #pragma unroll
-  for (unsigned i = 0; i < sizeof(Record) / sizeof(Word); ++i) {
+  for (unsigned i = 0; i < sizeof(Record) / kWordBytes; ++i) {
     words[i] = __ldg(static_cast<const Word*>(address) + i);
   }
   Record record;

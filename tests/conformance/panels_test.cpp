@@ -87,7 +87,7 @@ TEST_P(EveryPanelKernel, GivesWayToExactSumsWithANoticeWhereItWouldStray) {
     cancelling[32 * 32 + node] = 0;
   }
   for (std::size_t i = 0; i < 16 * 32; ++i)
-    cancelling[33 * 32 + i] = (i % 2 == 0 ? 1 : -1) * (100.0 + i / 2);
+    cancelling[33 * 32 + i] = (i % 2 == 0 ? 1 : -1) * static_cast<double>(100 + (i >> 1));
   std::vector<double> infinite(model.theta().begin(), model.theta().end());
   infinite[7] = kInf;
 

@@ -108,7 +108,7 @@ class Planner {
     if (plan.kernel == CudaKernel::row) {
       const double row_rounds =
           static_cast<double>(load_.jobs * load_.rows) / card_.multiprocessors;
-      const double company = max_block_threads(plan.kernel, plan.form) / plan.block_threads;
+      const int company = max_block_threads(plan.kernel, plan.form) / plan.block_threads;
       return kLaunchSeconds + std::ceil(row_rounds / company) * waves * kBarrierSeconds / 2 +
              std::ceil(row_rounds) * profile_.edges / profile_.programs * kRowEdgeSeconds;
     }
