@@ -24,20 +24,27 @@ DAGMILL_PORTABLE std::size_t arg_max(const T* values, std::size_t count) {
   return best;
 }
 
+/// The class that a target names, or `count` if none. `labels` is null for 0, 1, ...
 template <typename T>
-DAGMILL_PORTABLE bool is_class_index(T label, std::size_t classes) {
-  return label >= 0 && label < static_cast<T>(classes) && label == std::floor(label);
+DAGMILL_PORTABLE std::size_t class_of(T target, const double* labels, std::size_t count) {
+  if (labels == nullptr) {
+    const bool is_index =
+        target >= 0 && target < static_cast<T>(count) && target == std::floor(target);
+    return is_index ? static_cast<std::size_t>(target) : count;
+  }
+  std::size_t found = 0;
+  while (found < count && labels[found] != target) ++found;
+  return found;
 }
 
-/// `targets` is `count` values, or one class index if `by_index`. The result is NaN if an output is
-/// not finite or the index names no class.
+/// `targets` is `count` values or, if `by_label`, one that `class_of` reads. The result is NaN if
+/// an output is not finite, a target is NaN or the label names no class.
 template <typename T, typename Target>
 DAGMILL_PORTABLE double row_loss(Loss loss, const T* outputs, const Target* targets,
-                                 std::size_t count, bool by_index) {
+                                 std::size_t count, bool by_label, const double* labels) {
   double poison = 0;  // Stays 0 while the outputs are finite, and is NaN after.
   for (std::size_t i = 0; i < count; ++i) {
     poison += outputs[i] - outputs[i];  // NOLINT(misc-redundant-expression)
-    if (by_index && !is_class_index(targets[0], count)) return NAN;
   }
 
   double total = poison;
@@ -50,9 +57,15 @@ DAGMILL_PORTABLE double row_loss(Loss loss, const T* outputs, const Target* targ
   }
 
   const std::size_t predicted = arg_max(outputs, count);
-  const std::size_t label =
-      by_index ? static_cast<std::size_t>(targets[0]) : arg_max(targets, count);
-  if (loss == Loss::accuracy) return total + (predicted == label ? 1 : 0);
+  const std::size_t wanted =
+      by_label ? class_of(targets[0], labels, count) : arg_max(targets, count);
+  if (wanted == count) return NAN;
+  if (loss == Loss::accuracy) {
+    for (std::size_t i = 0; !by_label && i < count; ++i) {
+      if (std::isnan(targets[i])) return NAN;
+    }
+    return total + (predicted == wanted ? 1 : 0);
+  }
 
   const T largest = outputs[predicted];
   T powers = 0;
@@ -61,7 +74,7 @@ DAGMILL_PORTABLE double row_loss(Loss loss, const T* outputs, const Target* targ
   const auto surprise = [&](std::size_t i) {
     return static_cast<double>(largest) - outputs[i] + log_powers;
   };
-  if (by_index) return total + surprise(label);
+  if (by_label) return total + surprise(wanted);
   for (std::size_t i = 0; i < count; ++i) total += targets[i] * surprise(i);
   return total;
 }

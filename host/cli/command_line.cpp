@@ -213,7 +213,7 @@ void declare(Syntax& syntax, TrainCommand& command) {
       ->required();
   syntax.path("-o,--output", "CHECKPOINT", ".safetensors, .json or .npy", command.output)
       ->required();
-  syntax.choice<Loss>("--loss", "By default cross_entropy for class indices, and otherwise mse",
+  syntax.choice<Loss>("--loss", "By default cross_entropy for classes, and otherwise mse",
                       command.loss, {{"mse", Loss::mse}, {"cross_entropy", Loss::cross_entropy}});
   syntax.choice<Optimizer>("--optimizer", "By default adam", fit.optimizer,
                            {{"adam", Optimizer::adam}, {"sgd", Optimizer::sgd}});

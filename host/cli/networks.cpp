@@ -40,7 +40,9 @@ Networks::Networks(const ModelFile& file)
   if (!checkpoints_) return;
 
   const std::size_t parameters = architecture().parameter_count();
-  if (checkpoints_->rows() == 0 || checkpoints_->columns() != parameters) {
+  if (checkpoints_->rows() == 0 ||
+      (checkpoints_->columns() != parameters &&
+       checkpoints_->columns() != architecture().short_parameter_count())) {
     throw InputError(file.options.checkpoint->string() + ": the matrix is [" +
                      std::to_string(checkpoints_->rows()) + ", " +
                      std::to_string(checkpoints_->columns()) + "], but needs a row of " +

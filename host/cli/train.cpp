@@ -67,8 +67,8 @@ std::optional<bool> header_of_targets(const TrainCommand& command, const RowSche
 
 template <typename T>
 Matrix<T> read_targets(const TrainCommand& command, const Model& model, std::size_t rows) {
-  RowSchema schema = output_schema(model.architecture());
-  schema.or_one_column = schema.columns > 1 && command.loss != Loss::mse;
+  const RowSchema schema =
+      (command.loss == Loss::mse ? output_schema : class_schema)(model.architecture());
   ReadOptions options{.separator = command.input.options.separator,
                       .decimal = command.input.options.decimal,
                       .threads = threads_of(command.options),
@@ -112,9 +112,10 @@ void train(const TrainCommand& command, const Model& model) {
   const Matrix<T> targets = read_targets<T>(command, model, inputs.rows());
 
   // One column is a class index for a model with several outputs.
-  const bool by_index = targets.columns() < model.output_count();
+  const bool has_classes =
+      model.architecture().description().classes || targets.columns() < model.output_count();
   FitOptions fit_options = command.fit;
-  fit_options.loss = command.loss.value_or(by_index ? Loss::cross_entropy : Loss::mse);
+  fit_options.loss = command.loss.value_or(has_classes ? Loss::cross_entropy : Loss::mse);
 
   std::optional<ProgressBar> bar;
   fit_options.progress = [&](const FitProgress& progress) {

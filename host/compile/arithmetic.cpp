@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "dagmill/limits.hpp"
 #include "host/graph/message.hpp"
@@ -35,8 +36,11 @@ std::size_t operand_count(const Instruction& instruction) {
 
 }  // namespace
 
-Arithmetic::Arithmetic(LoweredModel& model, Precision precision)
+Arithmetic::Arithmetic(LoweredModel& model, Precision precision, std::span<const double> theta,
+                       std::vector<bool> trainable)
     : model_(model),
+      theta_(theta),
+      trainable_(std::move(trainable)),
       rows_(model.rows),
       uniforms_(model.uniforms),
       largest_finite_(precision == Precision::float32 ? std::numeric_limits<float>::max()
@@ -82,9 +86,26 @@ Ref Arithmetic::from_uniform_graph(Ref ref) const {
   return Ref::parameter(model_.parameter_count + ref.index());
 }
 
+// The product, if `mask` is 0, or a fixed parameter that is known to be 0 or 1.
+Ref Arithmetic::apply_mask(Ref weight, Ref mask) {
+  if (weight.kind() != Ref::Kind::parameter) return {};
+  if (mask == Ref::zero()) return mask;
+  const std::uint32_t index = mask.index();
+  if (mask.kind() != Ref::Kind::parameter || index >= theta_.size() || trainable_[index] ||
+      (theta_[index] != 0 && theta_[index] != 1)) {
+    return {};
+  }
+  const bool is_kept = theta_[index] == 1;
+  std::vector<Assumptions::Value>& assumed = model_.assumptions.values;
+  if (assumed.empty()) assumed.resize(theta_.size());
+  assumed[index] = is_kept ? Assumptions::Value::one : Assumptions::Value::zero;
+  return is_kept ? weight : Ref::zero();
+}
+
 Ref Arithmetic::value(Term term) {
   if (term.weight == Ref::one()) return term.source;
   if (term.source == Ref::one()) return term.weight;
+  if (const Ref masked = apply_mask(term.source, term.weight)) return masked;
   return sum({term});
 }
 
@@ -226,8 +247,8 @@ Term Arithmetic::reduce(Reduce reduce, std::span<const Term> terms) {
   if (terms.empty()) return {reduce == Reduce::product ? Ref::one() : Ref::zero()};
   if (terms.size() == 1) return terms[0];
   switch (reduce) {
-    case Reduce::sum:
-      return {sum(terms)};
+    case Reduce::sum:  // JSON spells a masked layer as the sum of products.
+      return {sum(terms, {}, std::ranges::count(terms, Ref::zero(), &Term::weight) > 0)};
     case Reduce::product:
       return terms.size() == 2 ? multiply(terms[0], terms[1]) : Term{fold(Op::product, terms)};
     case Reduce::max:

@@ -14,11 +14,13 @@ namespace dagmill {
 /// of rows; the rest goes to the graph of uniforms, and comes back as a parameter past θ's end.
 class Arithmetic {
  public:
-  Arithmetic(LoweredModel& model, Precision precision);
+  /// `theta` may be empty. `trainable` has an entry for each of its elements.
+  Arithmetic(LoweredModel& model, Precision precision, std::span<const double> theta,
+             std::vector<bool> trainable);
 
   ScalarBuilder& rows() { return rows_; }
   Ref constant(double number);
-  /// Computes the product, unless a factor is one.
+  /// Computes the product, unless a factor is one or it is a masked weight.
   Ref value(Term term);
 
   Ref sum(std::span<const Term> terms, const Epilogue& epilogue = {}, bool may_drop_zeros = false);
@@ -28,6 +30,7 @@ class Arithmetic {
                 std::vector<Ref>& results);
 
  private:
+  Ref apply_mask(Ref weight, Ref mask);
   Ref sum(std::initializer_list<Term> terms, const Epilogue& epilogue = {});
   Ref fold(Op op, std::span<const Term> terms, const Epilogue& epilogue = {});
   Ref apply(Op op, std::span<const Term> operands);
@@ -48,6 +51,8 @@ class Arithmetic {
   [[nodiscard]] Ref from_uniform_graph(Ref ref) const;
 
   LoweredModel& model_;
+  std::span<const double> theta_;
+  std::vector<bool> trainable_;
   ScalarBuilder rows_;
   ScalarBuilder uniforms_;
   double largest_finite_;

@@ -1,5 +1,6 @@
 #include "host/compile/freeze.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace dagmill {
@@ -10,24 +11,16 @@ class Freezer {
   Freezer(LoweredModel& model, const UniformValues<>& values, std::vector<bool>& trainable)
       : model_(model), values_(values), trainable_(trainable) {}
 
-  void hold_zero_weights() {
-    std::vector<bool> is_zero_weight(values_.theta.size() + values_.uniforms.size());
-    const auto mark = [&](Ref ref) {
-      if (ref.kind() == Ref::Kind::parameter && values_[ref] == 0) {
-        is_zero_weight[ref.index()] = true;
+  void hold_zero_weights(std::span<const Parameter> parameters) {
+    const std::vector<std::uint8_t> edges = count_zero_edges();
+    std::size_t start = 0;
+    for (const Parameter& parameter : parameters) {
+      const auto tensor = values_.theta.subspan(start, element_count(parameter.shape));
+      const bool is_zero = std::ranges::all_of(tensor, [](double value) { return value == 0; });
+      for (const std::size_t end = start + tensor.size(); start < end; ++start) {
+        const bool is_new = is_zero && (tensor.size() > 1 || edges[start] > 1);
+        if (edges[start] > 0 && !is_new) trainable_[start] = false;
       }
-    };
-    for (const ScalarNode& node : model_.rows.nodes) {
-      for (const Ref weight : model_.rows.refs(node.weights)) mark(weight);
-    }
-    for (std::size_t index = model_.uniforms.nodes.size(); index-- > 0;) {
-      if (!is_zero_weight[model_.parameter_count + index]) continue;
-      for (const Ref source : model_.uniforms.refs(model_.uniforms.nodes[index].sources)) {
-        mark(model_.as_parameter(source));
-      }
-    }
-    for (std::size_t index = 0; index < trainable_.size(); ++index) {
-      if (is_zero_weight[index]) trainable_[index] = false;
     }
   }
 
@@ -45,6 +38,25 @@ class Freezer {
   }
 
  private:
+  // By parameter: how many weights of zero it is, or is a zero behind, counting up to 2.
+  [[nodiscard]] std::vector<std::uint8_t> count_zero_edges() const {
+    std::vector<std::uint8_t> edges(values_.theta.size() + values_.uniforms.size());
+    const auto count = [&](Ref ref, int more) {
+      if (ref.kind() == Ref::Kind::parameter && values_[ref] == 0) {
+        edges[ref.index()] = static_cast<std::uint8_t>(std::min(edges[ref.index()] + more, 2));
+      }
+    };
+    for (const ScalarNode& node : model_.rows.nodes) {
+      for (const Ref weight : model_.rows.refs(node.weights)) count(weight, 1);
+    }
+    for (std::size_t index = model_.uniforms.nodes.size(); index-- > 0;) {
+      for (const Ref source : model_.uniforms.refs(model_.uniforms.nodes[index].sources)) {
+        count(model_.as_parameter(source), edges[model_.parameter_count + index]);
+      }
+    }
+    return edges;
+  }
+
   // Of the graph of uniforms.
   [[nodiscard]] bool can_move(const ScalarNode& node) const {
     const RefSpan sources = model_.uniforms.refs(node.sources);
@@ -96,10 +108,10 @@ class Freezer {
 
 }  // namespace
 
-void freeze(LoweredModel& model, const UniformValues<>& values, bool keep_zeros,
+void freeze(LoweredModel& model, const Architecture& architecture, const UniformValues<>& values,
             std::vector<bool>& trainable) {
   Freezer freezer(model, values, trainable);
-  if (keep_zeros) freezer.hold_zero_weights();
+  if (architecture.description().keep_zeros) freezer.hold_zero_weights(architecture.parameters());
   freezer.substitute_constants();
 }
 

@@ -8,11 +8,23 @@
 namespace dagmill {
 namespace {
 
+// Below this share of kept weights, a mask takes edges away at once. Above it, `specialize`
+// decides.
+constexpr double kSparseDensity = 0.1;
+
 class Lowering {
  public:
-  Lowering(const Architecture& architecture, Precision precision, LoweredModel& model)
-      : architecture_(architecture), arithmetic_(model, precision) {
+  Lowering(const Architecture& architecture, Precision precision, Known known, LoweredModel& model)
+      : architecture_(architecture),
+        model_(model),
+        arithmetic_(model, precision, known.theta, trainable_elements(architecture)) {
     values_.reserve(architecture.value_count());
+    if (!known.is_short) return;
+    for (const Parameter& parameter : architecture.optional_parameters()) {
+      for (const double number : parameter.defaults) {
+        defaults_.push_back(number == 0 ? Ref::zero() : arithmetic_.constant(number));
+      }
+    }
   }
 
   void add(const Node& node) {
@@ -53,7 +65,10 @@ class Lowering {
   };
 
   [[nodiscard]] Ref translate(Ref ref) const {
-    return ref.kind() == Ref::Kind::value ? values_[ref.index()] : ref;
+    if (ref.kind() == Ref::Kind::value) return values_[ref.index()];
+    const bool is_left_out =
+        ref.kind() == Ref::Kind::parameter && ref.index() >= model_.parameter_count;
+    return is_left_out ? defaults_[ref.index() - model_.parameter_count] : ref;
   }
 
   // Remembering the last list makes a dense layer cost its nodes and not its edges.
@@ -61,7 +76,9 @@ class Lowering {
     if (original == last.original) return;
     last = {original, std::nullopt};
     const RefSpan refs = architecture_.refs(original);
-    if (original.size > 0 && !original.pooled() && refs[0].kind() != Ref::Kind::value) {
+    if (original.size > 0 && !original.pooled() && refs[0].kind() != Ref::Kind::value &&
+        translate(refs[0]) == refs[0] &&
+        translate(refs[original.size - 1]) == refs[original.size - 1]) {
       if (varies(refs[0]) == should_vary) last.list = original;
       return;
     }
@@ -83,10 +100,28 @@ class Lowering {
     }
   }
 
+  // Whether a mask has left few of a node's weights. If so, `terms_` are their edges.
+  bool find_sparse_edges(const Node& node) {
+    const RefSpan weights = architecture_.refs(node.weights);
+    if (weights[0].kind() != Ref::Kind::value) return false;
+    const RefSpan sources = architecture_.refs(node.sources);
+    const auto most = static_cast<std::size_t>(kSparseDensity * node.weights.size);
+    terms_.clear();
+    for (std::size_t i = 0; i < weights.size(); ++i) {
+      const Ref weight = translate(weights[i]);
+      if (weight == Ref::zero()) continue;
+      if (terms_.size() == most || varies(weight)) return false;
+      terms_.push_back({translate(sources[i]), weight});
+    }
+    return true;
+  }
+
   Ref sum(const Node& node, const Epilogue& epilogue) {
     const Ref bias = node.bias ? translate(node.bias) : Ref::zero();
     if (node.sources.size > 0 && !varies(bias)) {
       translate(node.sources, true, sources_);
+      if (sources_.list && find_sparse_edges(node))
+        return arithmetic_.rows().sum(terms_, bias, epilogue, true);
       if (sources_.list) translate(node.weights, false, weights_);
       if (sources_.list && weights_.list) {
         return arithmetic_.rows().add({.sources = *sources_.list,
@@ -101,8 +136,10 @@ class Lowering {
   }
 
   const Architecture& architecture_;
+  const LoweredModel& model_;
   Arithmetic arithmetic_;
-  std::vector<Ref> values_;  // What each value of the architecture has become.
+  std::vector<Ref> defaults_;  // The constants that complete a short θ.
+  std::vector<Ref> values_;    // What each value of the architecture has become.
   Translation sources_;
   Translation weights_;
   std::vector<Ref> refs_;
@@ -111,15 +148,27 @@ class Lowering {
 
 }  // namespace
 
-LoweredModel lower(const Architecture& architecture, Precision precision) {
+std::vector<bool> trainable_elements(const Architecture& architecture,
+                                     const std::vector<bool>& frozen) {
+  std::vector<bool> trainable;
+  for (std::size_t i = 0; i < architecture.parameters().size(); ++i) {
+    const Parameter& parameter = architecture.parameters()[i];
+    trainable.insert(trainable.end(), element_count(parameter.shape),
+                     parameter.trainable && (frozen.empty() || !frozen[i]));
+  }
+  return trainable;
+}
+
+LoweredModel lower(const Architecture& architecture, Precision precision, Known known) {
   LoweredModel model;
-  model.parameter_count = static_cast<std::uint32_t>(architecture.parameter_count());
+  model.parameter_count = static_cast<std::uint32_t>(
+      known.is_short ? architecture.short_parameter_count() : architecture.parameter_count());
   model.rows.input_count = static_cast<std::uint32_t>(architecture.input_count());
   model.rows.constants = architecture.data().constants;
   model.rows.nodes.reserve(architecture.nodes().size());
   model.rows.pool.reserve(architecture.data().pool.size());
 
-  Lowering lowering(architecture, precision, model);
+  Lowering lowering(architecture, precision, known, model);
   for (const Node& node : architecture.nodes()) lowering.add(node);
   for (const Ref output : architecture.outputs()) {
     model.rows.outputs.push_back(lowering.output(output));

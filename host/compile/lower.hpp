@@ -2,6 +2,7 @@
 
 #include "dagmill/architecture.hpp"
 #include "host/compile/scalar_graph.hpp"
+#include "host/compile/specialize.hpp"
 
 namespace dagmill {
 
@@ -13,6 +14,7 @@ struct LoweredModel {
   /// every node is an output.
   ScalarGraph uniforms;
   std::uint32_t parameter_count = 0;  ///< The length of θ.
+  Assumptions assumptions;            ///< The elements of masks that have been applied.
 
   /// What `rows` calls an input or a node of `uniforms`.
   [[nodiscard]] Ref as_parameter(Ref uniform) const {
@@ -21,7 +23,20 @@ struct LoweredModel {
   }
 };
 
+/// What `lower` may take for granted about θ.
+struct Known {
+  /// Its values, or none. With them, a weight times a fixed 0 or 1 costs no uniform.
+  std::span<const double> theta{};
+  /// Whether it is short: the parameters that it leaves out become constants.
+  bool is_short = false;
+};
+
 /// Turns vector nodes and expressions into scalar nodes, keeping shared lists shared.
-LoweredModel lower(const Architecture& architecture, Precision precision);
+LoweredModel lower(const Architecture& architecture, Precision precision, Known known = {});
+
+/// For each element of θ, whether it is trainable. `frozen` has an entry for each parameter, or
+/// none.
+std::vector<bool> trainable_elements(const Architecture& architecture,
+                                     const std::vector<bool>& frozen = {});
 
 }  // namespace dagmill

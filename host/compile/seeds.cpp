@@ -35,7 +35,8 @@ Seeds squared_error(ScalarGraph& graph) {
 
 // With s = y - max(y), Z = Σ exp(s) and T = Σ t, the loss is T log Z - Σ t s, and its gradient is
 // exp(s) T / Z - t.
-Seeds cross_entropy(ScalarGraph& graph, bool by_index) {
+Seeds cross_entropy(ScalarGraph& graph, std::span<const double> labels) {
+  const bool by_index = !labels.empty();
   const std::size_t count = graph.outputs.size();
   const std::vector<Ref> given = add_inputs(graph, by_index ? 1 : count);
   ScalarBuilder builder(graph);
@@ -53,14 +54,13 @@ Seeds cross_entropy(ScalarGraph& graph, bool by_index) {
   std::vector<Term> surprises;
   for (std::size_t i = 0; i < count; ++i) {
     targets.push_back(
-        {by_index ? builder.apply(Op::equal,
-                                  std::array{given[0], add_constant(graph, static_cast<double>(i))})
+        {by_index ? builder.apply(Op::equal, std::array{given[0], add_constant(graph, labels[i])})
                   : given[i]});
     powers.push_back({subtract(graph.outputs[i], largest, Activation::exp)});
     surprises.push_back({targets[i].source, subtract(largest, graph.outputs[i])});
   }
   Ref mass = builder.sum(targets);
-  // An index that names no class gives 0 / 0, and so a loss of NaN.
+  // A label that names no class gives 0 / 0, and so a loss of NaN.
   if (by_index) mass = builder.apply(Op::divide, std::array{mass, mass});
   const Ref total = builder.sum(powers);
   surprises.push_back(
@@ -80,7 +80,7 @@ Seeds cross_entropy(ScalarGraph& graph, bool by_index) {
 Seeds add_seeds(ScalarGraph& graph, const Objective& objective) {
   if (!objective.loss) return {add_inputs(graph, graph.outputs.size())};
   return objective.loss == Loss::mse ? squared_error(graph)
-                                     : cross_entropy(graph, objective.by_index);
+                                     : cross_entropy(graph, objective.labels);
 }
 
 }  // namespace dagmill

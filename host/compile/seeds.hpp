@@ -12,7 +12,8 @@ namespace dagmill {
 struct Objective {
   /// With a loss the targets follow, and without one the gradients for the outputs.
   std::optional<Loss> loss{};
-  bool by_index = false;  ///< Whether the targets are one class index.
+  /// If the targets are one column, the label by which it names each output.
+  std::vector<double> labels{};
   bool for_inputs = false;
 
   friend bool operator==(const Objective&, const Objective&) = default;

@@ -1,6 +1,7 @@
 #include "host/compile/specialize.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "host/compile/simplify.hpp"
@@ -8,9 +9,6 @@
 namespace dagmill {
 namespace {
 
-// An edge in a register group costs about this share of one that is gathered alone, on the CPU and
-// on CUDA alike. So a layer that is denser than this is faster with its zeros.
-constexpr double kGroupedEdgeCost = 0.3;
 constexpr std::uint64_t kFewestGroupedNodes = 4;
 
 // The sums that read one source list.
@@ -115,10 +113,10 @@ class Specializer {
 
   void assume_zero(Ref ref) {
     if (ref.kind() != Ref::Kind::parameter) return;
-    if (assumptions_.zero.empty()) {
-      assumptions_.zero.resize(values_.theta.size() + values_.uniforms.size());
+    if (ref.index() >= assumptions_.values.size()) {
+      assumptions_.values.resize(values_.theta.size() + values_.uniforms.size());
     }
-    assumptions_.zero[ref.index()] = true;
+    assumptions_.values[ref.index()] = Assumptions::Value::zero;
   }
 
   // Calls `visit` with each uniform of one node and its counterpart in another of the same shape.
@@ -185,16 +183,34 @@ class Specializer {
   std::vector<Ref> weights_;
 };
 
+// Without a branch for each number, since pruning leaves no pattern to predict.
+bool are_as_assumed(std::span<const Assumptions::Value> assumed, std::span<const double> numbers) {
+  constexpr std::size_t kBlock = 4096;
+  constexpr std::array<std::uint64_t, 3> kBitsThatCount = {0, ~std::uint64_t{0} >> 1,
+                                                           ~std::uint64_t{0}};
+  constexpr std::array<std::uint64_t, 3> kBits = {0, 0, std::bit_cast<std::uint64_t>(1.0)};
+  const std::size_t count = std::min(assumed.size(), numbers.size());
+  std::uint64_t differences = 0;
+  for (std::size_t first = 0; first < count && differences == 0; first += kBlock) {
+    for (std::size_t i = first; i < std::min(first + kBlock, count); ++i) {
+      const auto value = static_cast<std::size_t>(assumed[i]);
+      differences |=
+          (std::bit_cast<std::uint64_t>(numbers[i]) ^ kBits[value]) & kBitsThatCount[value];
+    }
+  }
+  return differences == 0;
+}
+
 }  // namespace
 
-bool Assumptions::hold_for(const UniformValues<>& values) const {
-  for (std::uint32_t index = 0; index < zero.size(); ++index) {
-    if (zero[index] && values[Ref::parameter(index)] != 0) return false;
-  }
-  return std::ranges::all_of(equal, [&](const std::pair<Ref, Ref>& pair) {
-    return std::bit_cast<std::uint64_t>(values[pair.first]) ==
-           std::bit_cast<std::uint64_t>(values[pair.second]);
-  });
+bool Assumptions::hold_for(const UniformValues<>& given) const {
+  const std::size_t first_uniform = std::min(values.size(), given.theta.size());
+  return are_as_assumed(values, given.theta) &&
+         are_as_assumed(std::span(values).subspan(first_uniform), given.uniforms) &&
+         std::ranges::all_of(equal, [&](const std::pair<Ref, Ref>& pair) {
+           return std::bit_cast<std::uint64_t>(given[pair.first]) ==
+                  std::bit_cast<std::uint64_t>(given[pair.second]);
+         });
 }
 
 ScalarGraph specialize(ScalarGraph graph, const UniformValues<>& values, Reliance reliance,

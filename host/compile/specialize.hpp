@@ -24,11 +24,17 @@ struct UniformValues {
 
 /// What a specialized graph takes for granted about the parameters.
 struct Assumptions {
-  std::vector<bool> zero;  ///< By parameter; it may be shorter than they are.
+  enum class Value : std::uint8_t { any, zero, one };
+
+  std::vector<Value> values;  ///< By parameter; it may be shorter than they are.
   std::vector<std::pair<Ref, Ref>> equal;
 
-  [[nodiscard]] bool hold_for(const UniformValues<>& values) const;
+  [[nodiscard]] bool hold_for(const UniformValues<>& given) const;
 };
+
+/// An edge in a register group costs about this share of one that is gathered alone, on the CPU and
+/// on CUDA alike. So a layer that is denser than this is faster with its zeros.
+inline constexpr double kGroupedEdgeCost = 0.3;
 
 /// What `specialize` may take for granted.
 enum class Reliance : std::uint8_t {

@@ -2,6 +2,7 @@ dagmill_add_part(graph
   architecture.cpp
   builder.cpp
   checkpoint.cpp
+  classes.cpp
   expression.cpp
   function.cpp
   model.cpp)

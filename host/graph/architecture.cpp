@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
+#include <functional>
 #include <unordered_set>
 #include <utility>
 
@@ -25,7 +27,12 @@ std::size_t count_parameters(std::span<const Parameter> parameters) {
     if (!names.insert(parameter.name).second) {
       refuse("two parameters are called '", parameter.name, "'; rename one");
     }
-    count += element_count(parameter.shape);
+    const std::size_t size = element_count(parameter.shape);
+    if (!parameter.defaults.empty() && parameter.defaults.size() != size) {
+      refuse("'", parameter.name, "' has ", parameter.defaults.size(), " defaults for ", size,
+             " elements");
+    }
+    count += size;
     check_count(count, "parameters");
   }
   return count;
@@ -39,6 +46,17 @@ void check_tensors(std::span<const TensorInfo> tensors, std::size_t columns, con
   }
 }
 
+void check_classes(std::vector<double> labels, std::size_t logits) {
+  if (labels.size() != logits) refuse(logits, " logits are given for ", labels.size(), " classes");
+  if (std::ranges::any_of(labels, [](double label) { return std::isnan(label); })) {
+    refuse("the label of a class is NaN");
+  }
+  std::ranges::sort(labels);
+  if (const auto twin = std::ranges::adjacent_find(labels); twin != labels.end()) {
+    refuse("two classes have the label ", *twin);
+  }
+}
+
 void check_description(const Architecture::Data& data) {
   const Architecture::Description& description = data.description;
   if (description.precision > Precision::float64) {
@@ -46,6 +64,12 @@ void check_description(const Architecture::Data& data) {
   }
   check_tensors(description.input_tensors, data.input_count, "input");
   check_tensors(description.output_tensors, data.outputs.size(), "output");
+  check_classes(description.classes.value_or(std::vector<double>()), data.logits.size());
+  const std::vector<std::uint32_t>& integers = description.integer_inputs;
+  if (std::ranges::adjacent_find(integers, std::greater_equal()) != integers.end() ||
+      (!integers.empty() && integers.back() >= data.input_count)) {
+    refuse("the integer inputs must be in rising order, and below ", data.input_count);
+  }
 
   std::unordered_set<std::string_view> taken(description.input_names.size() +
                                              description.node_names.size());
@@ -72,6 +96,7 @@ class GraphCheck {
       : data_(data), counts_{data.input_count, 0, parameter_count, data.constants.size()} {
     for (; node_ < data.nodes.size(); ++node_) check_node(data.nodes[node_]);
     for (const Ref output : data.outputs) check_ref(output);
+    for (const Ref logit : data.logits) check_ref(logit);
     check_pool_up_to(data.pool.size());
   }
 
@@ -199,6 +224,12 @@ std::string to_string(std::span<const std::int64_t> shape) {
   return text + "]";
 }
 
+std::span<const Parameter> Architecture::optional_parameters() const {
+  std::size_t first = parameters().size();
+  while (first > 0 && !parameters()[first - 1].defaults.empty()) --first;
+  return parameters().subspan(first);
+}
+
 Architecture::Architecture(Data data) : data_(std::make_shared<const Data>(std::move(data))) {
   const std::vector<double>& constants = data_->constants;
   if (constants.size() < 2 || std::bit_cast<std::uint64_t>(constants[0]) != 0 ||
@@ -210,6 +241,7 @@ Architecture::Architecture(Data data) : data_(std::make_shared<const Data>(std::
   check_count(output_count(), "outputs");
   check_description(*data_);
   parameter_count_ = count_parameters(parameters());
+  short_parameter_count_ = parameter_count_ - count_parameters(optional_parameters());
   const GraphCheck graph(*data_, parameter_count_);
   value_count_ = graph.value_count();
   edge_count_ = graph.edge_count();

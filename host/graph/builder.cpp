@@ -31,11 +31,12 @@ Ref Builder::add_inputs(std::size_t count) {
   return first;
 }
 
-Ref Builder::add_parameter(std::string name, Shape shape, bool trainable) {
+Ref Builder::add_parameter(std::string name, Shape shape, bool trainable,
+                           std::vector<double> defaults) {
   const std::size_t count = element_count(shape);
   const Ref first = Ref::parameter(first_of_next(parameter_count_, count, "parameters"));
   parameter_count_ += count;
-  data_.parameters.push_back({std::move(name), std::move(shape), trainable});
+  data_.parameters.push_back({std::move(name), std::move(shape), trainable, std::move(defaults)});
   return first;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <iomanip>
 #include <locale>
 #include <sstream>
 #include <string>
@@ -16,6 +17,9 @@ std::string concat(const Parts&... parts) {
   (stream << ... << parts);
   return stream.str();
 }
+
+/// With every digit of an integer that a double holds.
+inline std::string spell_exactly(double number) { return concat(std::setprecision(16), number); }
 
 /// Throws an InputError whose message is the parts, joined.
 template <typename... Parts>

@@ -7,7 +7,9 @@
 namespace dagmill {
 
 Model::Model(Architecture architecture) : architecture_(std::move(architecture)) {
-  if (architecture_.parameter_count() == 0) checkpoint_ = Checkpoint().fitted_to(architecture_);
+  if (architecture_.short_parameter_count() == 0) {
+    checkpoint_ = Checkpoint().fitted_to(architecture_);
+  }
 }
 
 Model::Model(Architecture architecture, const Checkpoint& checkpoint)

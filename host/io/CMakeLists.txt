@@ -10,6 +10,7 @@ dagmill_add_part(io
   csv_records.cpp
   dtype.cpp
   input_file.cpp
+  integers.cpp
   npy.cpp
   output_file.cpp
   printable.cpp

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -49,6 +50,9 @@ void reorder_inputs(Architecture::Data& data, const Order& order) {
   for (const Ref ref : data.pool) pool.push_back(moved(ref));
   data.pool = std::move(pool);
   for (Ref& output : data.outputs) output = moved(output);
+  for (Ref& logit : data.logits) logit = moved(logit);
+  for (std::uint32_t& input : data.description.integer_inputs) input = places[input];
+  std::ranges::sort(data.description.integer_inputs);
 
   std::vector<std::string>& names = data.description.input_names;
   const std::vector<std::string> old_names = names;
@@ -82,6 +86,19 @@ bool names_outputs(const Model& model) { return !description_of(model).output_te
 bool names_each_input(const Model& model) {
   return description_of(model).input_names.size() > 1 ||
          description_of(model).input_tensors.size() > 1;
+}
+
+// The first member speaks for the population, so it refuses to round what any of them would.
+void gather_integer_inputs(std::span<Model> members) {
+  std::set<std::uint32_t> inputs;
+  for (const Model& member : members) {
+    const std::vector<std::uint32_t>& own = description_of(member).integer_inputs;
+    inputs.insert(own.begin(), own.end());
+  }
+  if (inputs.size() == description_of(members[0]).integer_inputs.size()) return;
+  edit(members[0], [&](Architecture::Data& data) {
+    data.description.integer_inputs.assign(inputs.begin(), inputs.end());
+  });
 }
 
 class Aligner {
@@ -196,6 +213,7 @@ std::vector<Model> align_members(std::vector<Model> members, const Notice& notic
   }
   Aligner(members, notice).align_inputs();
   Aligner(members, notice).align_outputs();
+  gather_integer_inputs(members);
   return members;
 }
 

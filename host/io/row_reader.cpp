@@ -189,7 +189,8 @@ std::unique_ptr<RowSource> open_path(const std::filesystem::path& path, const Ro
   check_schema(schema);
   InputFile file(path);
   if (options.format == RowFormat::automatic) options.format = tell_format(path, file);
-  return open_rows(std::move(file), schema, options);
+  std::string name = file.name();
+  return checking_integers(open_rows(std::move(file), schema, options), std::move(name), schema);
 }
 
 template <typename T>

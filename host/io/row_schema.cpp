@@ -3,6 +3,7 @@
 
 #include "dagmill/limits.hpp"
 #include "dagmill/rows.hpp"
+#include "host/graph/message.hpp"
 
 namespace dagmill {
 namespace {
@@ -50,6 +51,7 @@ RowSchema input_schema(const Architecture& architecture) {
   const Architecture::Description& description = architecture.description();
   RowSchema schema{architecture.input_count(), description.input_names,
                    shape_of(description.input_tensors)};
+  schema.integer_columns = description.integer_inputs;
   if (schema.names.empty() && schema.columns <= limits::kLineCells) {
     schema.names = element_names(description.input_tensors);
   }
@@ -62,6 +64,16 @@ RowSchema output_schema(const Architecture& architecture) {
   for (std::size_t output = schema.names.size(); output < schema.columns; ++output) {
     schema.names.push_back(output_name(architecture, output));
   }
+  return schema;
+}
+
+RowSchema class_schema(const Architecture& architecture) {
+  RowSchema schema = output_schema(architecture);
+  if (const std::optional<std::vector<double>>& classes = architecture.description().classes) {
+    schema = {classes->size()};
+    for (const double label : *classes) schema.names.push_back(spell_exactly(label));
+  }
+  schema.or_one_column = schema.columns > 1;
   return schema;
 }
 

@@ -28,6 +28,10 @@ std::unique_ptr<RowSource> open_rows(InputFile file, const RowSchema& schema,
 std::unique_ptr<RowSource> open_csv_rows(InputFile file, const RowSchema& schema,
                                          const ReadOptions& options);
 
+/// `source`, refusing to round a value in one of the schema's `integer_columns`.
+std::unique_ptr<RowSource> checking_integers(std::unique_ptr<RowSource> source, std::string name,
+                                             const RowSchema& schema);
+
 /// Every row that is left. Memory follows the rows that come, not those that the file claims.
 template <typename T>
 Matrix<T> read_all(RowSource& source) {

@@ -60,10 +60,11 @@ Tensor TensorBuilder::add_input(std::string name, const Shape& shape) {
   return {shape, builder_.add_inputs(element_count(shape))};
 }
 
-Tensor TensorBuilder::add_parameter(std::string name, const Shape& shape, bool trainable) {
+Tensor TensorBuilder::add_parameter(std::string name, const Shape& shape, bool trainable,
+                                    std::vector<double> defaults) {
   size_.parameters += static_cast<double>(volume(shape));
   if (mode_ == Mode::count) return Tensor::placeholder(shape, Dependence::parameters);
-  return {shape, builder_.add_parameter(std::move(name), shape, trainable)};
+  return {shape, builder_.add_parameter(std::move(name), shape, trainable, std::move(defaults))};
 }
 
 Tensor TensorBuilder::constant(double number) { return {{}, builder_.constant(number)}; }

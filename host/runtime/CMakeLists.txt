@@ -1,6 +1,6 @@
 dagmill_add_part(runtime
   cpu_backend.cpp cpu_tiles.cpp engine.cpp evaluator.cpp machine.cpp member.cpp options.cpp
-  population.cpp race.cpp reference_backend.cpp thread_pool.cpp)
+  population.cpp race.cpp recent_programs.cpp reference_backend.cpp thread_pool.cpp)
 target_link_libraries(dagmill_runtime PRIVATE ${CMAKE_DL_LIBS})
 target_link_libraries(dagmill PRIVATE ${CMAKE_DL_LIBS})
 

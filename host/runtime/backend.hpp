@@ -9,6 +9,7 @@
 #include "dagmill/matrix.hpp"
 #include "dagmill/options.hpp"
 #include "host/runtime/member.hpp"
+#include "kernels/loss.hpp"
 
 namespace dagmill {
 
@@ -24,6 +25,7 @@ struct Work {
   /// With one, each job's loss is added up over its rows into `loss_sums`, which start at zero.
   std::optional<Loss> loss{};
   StackView<const Row> targets{};
+  std::span<const double> labels{};  ///< Of the outputs, or none for 0, 1, ...
   std::span<double> loss_sums{};
 
   const Call* call;
@@ -35,8 +37,11 @@ struct Work {
     return call->active.empty() || call->active[job] != 0;
   }
   [[nodiscard]] std::size_t member_of(std::size_t job) const { return checkpoints ? 0 : job; }
-  [[nodiscard]] bool targets_are_indices(std::size_t output_count) const {
-    return targets.first.columns != output_count;
+  template <typename T>
+  [[nodiscard]] double loss_of_row(std::size_t job, std::size_t row, std::span<T> results) const {
+    return row_loss(*loss, results.data(), targets[job].row(row).data(), results.size(),
+                    targets.first.columns != results.size(),
+                    labels.empty() ? nullptr : labels.data());
   }
 
   /// The same work on a range of its rows.

@@ -6,7 +6,6 @@
 #include "host/runtime/cpu_tiles.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/thread_pool.hpp"
-#include "kernels/loss.hpp"
 
 namespace dagmill {
 namespace {
@@ -178,8 +177,7 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
     }
     double loss = 0;
     for (std::size_t row = 0; row < outputs.rows; ++row) {
-      loss += row_loss(*part.loss, outputs.row(row).data(), part.targets[job].row(row).data(),
-                       outputs.columns, part.targets_are_indices(outputs.columns));
+      loss += part.loss_of_row(job, row, outputs.row(row));
     }
     return loss;
   }

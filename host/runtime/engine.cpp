@@ -5,6 +5,7 @@
 #include <future>
 #include <mutex>
 
+#include "host/graph/classes.hpp"
 #include "host/graph/message.hpp"
 #include "kernels/loss.hpp"
 
@@ -53,13 +54,16 @@ void check_stack(const char* name, StackView<Element> stack, std::size_t jobs, s
   }
 }
 
+// A NaN is a missing target, and makes the loss NaN.
 template <typename Row>
-void check_class_indices(StackView<const Row> targets, std::size_t classes) {
+void check_labels(const Work<Row>& work, std::span<const double> classes) {
+  const StackView<const Row>& targets = work.targets;
   for (std::size_t member = 0; member < (targets.stride == 0 ? 1 : targets.members); ++member) {
     for (std::size_t row = 0; row < targets.first.rows; ++row) {
       const Row label = targets[member].row(row)[0];
-      if (!is_class_index(label, classes)) {
-        refuse("target ", row, " is ", label, ", but the classes are 0 to ", classes - 1);
+      const double* labels = work.labels.empty() ? nullptr : work.labels.data();
+      if (class_of(label, labels, classes.size()) == classes.size() && !std::isnan(label)) {
+        refuse_label(row, label, classes);
       }
     }
   }
@@ -90,8 +94,11 @@ Engine::Engine(std::vector<Member> members, const Options& options, const Engine
   if (predecessor != nullptr && predecessor->members_[0].compiled == members_[0].compiled) {
     const std::scoped_lock lock(predecessor->mutex_);
     for (const auto& [ordinal, gpu] : predecessor->gpus_) gpus_[ordinal].shared = gpu.shared;
+    const std::shared_ptr<const Engine>& logits = predecessor->for_logits_;
+    logits_program_ = logits ? logits->members_[0].compiled : predecessor->logits_program_;
   }
   for (const Member& member : members_) {
+    has_classifiers_ = has_classifiers_ || member.model.architecture().description().classes;
     mean_edges_ +=
         static_cast<double>(member.program().edge_count) / static_cast<double>(members_.size());
   }
@@ -202,8 +209,15 @@ void Engine::check_inputs(const Work<Row>& work) const {
     refuse("the mask has ", work.call->active.size(), " entries, but there are ", jobs,
            " members or checkpoints");
   }
+  for (std::size_t job = 0; job < jobs && !architecture.description().integer_inputs.empty();
+       ++job) {
+    if (!work.is_active(job)) continue;
+    check_narrowing(architecture, work.inputs[job], options_);
+    if (work.inputs.stride == 0) break;
+  }
   if (!work.checkpoints) return;
-  if (work.checkpoints->columns != architecture.parameter_count()) {
+  if (work.checkpoints->columns != architecture.parameter_count() &&
+      work.checkpoints->columns != architecture.short_parameter_count()) {
     refuse("each checkpoint has ", work.checkpoints->columns, " values, but the architecture has ",
            architecture.parameter_count(), " parameters");
   }
@@ -233,17 +247,50 @@ std::vector<double> Engine::loss(Loss loss, std::optional<MatrixView<const Row>>
                  .targets = targets,
                  .call = &call};
   check_inputs(work);
-  const std::size_t outputs = members_[0].model.output_count();
-  if (outputs < (loss == Loss::mse ? 1 : 2)) {
-    refuse("the loss '", to_string(loss), "' needs ",
-           loss == Loss::mse ? "an output" : "an output for each class, so at least two",
-           ", but the model has ", outputs);
+  if (loss == Loss::mse) {
+    if (members_[0].model.output_count() == 0)
+      refuse("the loss 'mse' needs an output, but the model has 0");
+    check_stack("targets", targets, work.jobs(), members_[0].model.output_count(), work);
+    return mean_losses(work);
   }
-  const bool by_index = loss != Loss::mse && targets.first.columns == 1;
-  check_stack("targets", targets, work.jobs(), by_index ? 1 : outputs, work);
-  if (work.rows() == 0) refuse("a loss is a mean over rows, and there are none");
-  if (by_index && work.memory().is_host() && work.jobs() > 0) check_class_indices(targets, outputs);
 
+  const Precision precision = options_.precision.value_or(Precision::float32);
+  const std::vector<double> classes = class_labels(members_[0].model.architecture(), precision);
+  for (std::size_t member = 1; has_classifiers_ && member < members_.size(); ++member) {
+    if (class_labels(members_[member].model.architecture(), precision) == classes) continue;
+    refuse("member ", member, " has other classes than member 0, so they cannot share a loss");
+  }
+  if (has_classifiers_) work.labels = classes;
+  const bool by_label = targets.first.columns == 1;
+  check_stack("targets", targets, work.jobs(), by_label ? 1 : classes.size(), work);
+  if (by_label && work.memory().is_host() && work.jobs() > 0) check_labels(work, classes);
+  if (!has_classifiers_) return mean_losses(work);
+  return for_logits(checkpoints ? std::optional(checkpoints->columns) : std::nullopt)
+      .mean_losses(work);
+}
+
+const Engine& Engine::for_logits(std::optional<std::size_t> theta_width) const {
+  const std::scoped_lock lock(mutex_);
+  if (for_logits_) return *for_logits_;
+  std::vector<Member> members;
+  for (const Member& member : members_) {
+    const Architecture architecture = with_logits_as_outputs(member.model.architecture());
+    if (theta_width) {
+      members.push_back(compile_for_any_checkpoint(architecture, *theta_width, options_));
+      continue;
+    }
+    const Model model(architecture, member.model.checkpoint());
+    std::optional<Member> bound;
+    if (logits_program_) bound = rebind(logits_program_, model, options_);
+    members.push_back(bound ? std::move(*bound) : compile(model, options_));
+  }
+  for_logits_ = std::make_shared<const Engine>(std::move(members), options_);
+  return *for_logits_;
+}
+
+template <typename Row>
+std::vector<double> Engine::mean_losses(Work<Row> work) const {
+  if (work.rows() == 0) refuse("a loss is a mean over rows, and there are none");
   std::vector<double> losses(work.jobs());
   work.loss_sums = losses;
   dispatch(work);

@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "dagmill/rows.hpp"
 #include "host/runtime/backend.hpp"
 #include "host/runtime/fork_safe_mutex.hpp"
 
@@ -11,8 +12,20 @@ namespace dagmill {
 /// `options` with the precision and the threads filled in. Throws InputError for one out of range.
 Options complete(Options options, Precision fallback);
 
+/// Throws InputError if narrowing host rows to the precision of `options` would round an integer
+/// input. `first_row` is the number of their first.
+template <typename Row>
+void check_narrowing(const Architecture& architecture, MatrixView<const Row> inputs,
+                     const Options& options, std::size_t first_row = 0) {
+  if constexpr (std::is_same_v<Row, double>) {
+    if (options.precision == Precision::float32 && inputs.memory.is_host()) {
+      check_integer_inputs(architecture, inputs, Precision::float32, first_row);
+    }
+  }
+}
+
 /// Members with the same numbers of inputs and outputs, and their back ends. It checks each call
-/// and sends it to a device. Immutable, but for the GPUs that it sets up when they are first used.
+/// and sends it to a device. Immutable, but for what it sets up at its first use: GPUs, logits.
 class Engine {
  public:
   /// `options` is complete. Throws DeviceError if it names hardware that is absent. If a
@@ -34,6 +47,9 @@ class Engine {
 
  private:
   template <typename Row>
+  std::vector<double> mean_losses(Work<Row> work) const;
+  const Engine& for_logits(std::optional<std::size_t> theta_width) const;
+  template <typename Row>
   void check_inputs(const Work<Row>& work) const;
   template <typename Row>
   void dispatch(const Work<Row>& work) const;
@@ -54,6 +70,9 @@ class Engine {
     std::unique_ptr<Backend> backend;
   };
   mutable std::map<int, OnGpu> gpus_;
+  bool has_classifiers_ = false;  // Whether the logits of some member are not its outputs.
+  mutable std::shared_ptr<const Engine> for_logits_;
+  std::shared_ptr<const Compiled> logits_program_;  // The predecessor's, which may still serve.
 };
 
 }  // namespace dagmill

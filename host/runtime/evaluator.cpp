@@ -1,12 +1,33 @@
 #include "dagmill/evaluator.hpp"
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <mutex>
 
 #include "host/runtime/engine.hpp"
 #include "host/runtime/fork_safe_mutex.hpp"
+#include "host/runtime/recent_programs.hpp"
 
 namespace dagmill {
+namespace {
+
+template <typename Row>
+bool end_in_defaults(MatrixView<const Row> checkpoints, const Architecture& architecture) {
+  if (!checkpoints.memory.is_host() || checkpoints.columns != architecture.parameter_count())
+    return false;
+  std::size_t column = architecture.short_parameter_count();
+  for (const Parameter& parameter : architecture.optional_parameters()) {
+    for (std::size_t row = 0; row < checkpoints.rows; ++row) {
+      const Row* given = checkpoints.row(row).data() + column;
+      if (!std::equal(parameter.defaults.begin(), parameter.defaults.end(), given)) return false;
+    }
+    column += parameter.defaults.size();
+  }
+  return true;
+}
+
+}  // namespace
 
 class Evaluator::Impl {
  public:
@@ -22,21 +43,32 @@ class Evaluator::Impl {
     return engine_;
   }
 
-  const Engine& engine_for_any_checkpoint() {
+  // Narrows `checkpoints` to a short θ if it can, since masks that are built in take edges away.
+  template <typename Row>
+  const Engine& engine_for(MatrixView<const Row>& checkpoints) {
+    const Architecture architecture = engine()->members()[0].model.architecture();
+    const std::size_t short_width = architecture.short_parameter_count();
+    if (end_in_defaults(checkpoints, architecture)) checkpoints.columns = short_width;
+    const bool is_short = checkpoints.columns == short_width;
     const std::scoped_lock lock(compile_mutex_);
-    if (!any_checkpoint_) {
-      any_checkpoint_ = make_engine(
-          compile_for_any_checkpoint(Model(engine()->members()[0].model.architecture()), options_));
+    std::shared_ptr<const Engine>& engine = any_checkpoint_[is_short ? 1 : 0];
+    if (!engine) {
+      engine = make_engine(compile_for_any_checkpoint(
+          architecture, is_short ? short_width : architecture.parameter_count(), options_));
     }
-    return *any_checkpoint_;
+    return *engine;
   }
 
   void set_checkpoint(const Checkpoint& checkpoint) {
     const std::scoped_lock lock(compile_mutex_);
     const std::shared_ptr<const Engine> old = engine();
-    std::shared_ptr<const Engine> fresh =
-        make_engine(rebind(old->members()[0], checkpoint, options_), old.get());
-    if (fresh->members()[0].compiled != old->members()[0].compiled) ++compilations_;
+    const Member& current = old->members()[0];
+    auto programs = std::make_unique<RecentPrograms>(*programs_);
+    std::shared_ptr<const Engine> fresh = make_engine(
+        programs->bind(current, Model(current.model.architecture(), checkpoint), options_),
+        old.get());
+    compilations_ = programs->compilations();
+    programs_.swap(programs);
     const std::scoped_lock swap_lock(engine_mutex_);
     engine_.swap(fresh);  // Frees nothing, so a fork at any point finds an engine that is alive.
   }
@@ -59,7 +91,8 @@ class Evaluator::Impl {
   mutable ForkSafeMutex engine_mutex_;
   std::shared_ptr<const Engine> engine_;
   ForkSafeMutex compile_mutex_;
-  std::shared_ptr<const Engine> any_checkpoint_;
+  std::array<std::shared_ptr<const Engine>, 2> any_checkpoint_;  // For a whole and a short θ.
+  std::unique_ptr<RecentPrograms> programs_ = std::make_unique<RecentPrograms>();
   std::atomic<std::uint64_t> compilations_{1};
 };
 
@@ -81,12 +114,14 @@ void Evaluator::evaluate(MatrixView<const double> inputs, MatrixView<double> out
 
 void Evaluator::evaluate(MatrixView<const float> checkpoints, StackView<const float> inputs,
                          StackView<float> outputs, const Call& call) const {
-  impl_->engine_for_any_checkpoint().evaluate<float>(checkpoints, inputs, outputs, call);
+  const Engine& engine = impl_->engine_for(checkpoints);
+  engine.evaluate<float>(checkpoints, inputs, outputs, call);
 }
 
 void Evaluator::evaluate(MatrixView<const double> checkpoints, StackView<const double> inputs,
                          StackView<double> outputs, const Call& call) const {
-  impl_->engine_for_any_checkpoint().evaluate<double>(checkpoints, inputs, outputs, call);
+  const Engine& engine = impl_->engine_for(checkpoints);
+  engine.evaluate<double>(checkpoints, inputs, outputs, call);
 }
 
 double Evaluator::loss(Loss loss, MatrixView<const float> inputs, MatrixView<const float> targets,
@@ -102,13 +137,15 @@ double Evaluator::loss(Loss loss, MatrixView<const double> inputs, MatrixView<co
 std::vector<double> Evaluator::loss(Loss loss, MatrixView<const float> checkpoints,
                                     StackView<const float> inputs, StackView<const float> targets,
                                     const Call& call) const {
-  return impl_->engine_for_any_checkpoint().loss<float>(loss, checkpoints, inputs, targets, call);
+  const Engine& engine = impl_->engine_for(checkpoints);
+  return engine.loss<float>(loss, checkpoints, inputs, targets, call);
 }
 
 std::vector<double> Evaluator::loss(Loss loss, MatrixView<const double> checkpoints,
                                     StackView<const double> inputs, StackView<const double> targets,
                                     const Call& call) const {
-  return impl_->engine_for_any_checkpoint().loss<double>(loss, checkpoints, inputs, targets, call);
+  const Engine& engine = impl_->engine_for(checkpoints);
+  return engine.loss<double>(loss, checkpoints, inputs, targets, call);
 }
 
 void Evaluator::set_checkpoint(const Checkpoint& checkpoint) { impl_->set_checkpoint(checkpoint); }

@@ -12,23 +12,6 @@
 namespace dagmill {
 namespace {
 
-std::optional<UniformProgram> compile_uniforms(ScalarGraph graph) {
-  if (graph.nodes.empty()) return std::nullopt;
-  std::vector<std::uint32_t> parameters = drop_unused_inputs(graph);
-  return UniformProgram{emit(std::move(graph)), std::move(parameters)};
-}
-
-// Computed in the evaluator's precision, as the kernels would, and then widened.
-std::vector<double> uniform_values(const Compiled& compiled, const Model& model,
-                                   const Options& options) {
-  if (options.precision == Precision::float64) {
-    return compute_uniforms<double>(compiled.uniforms, model.theta(), options.tuning);
-  }
-  const std::vector<float> values =
-      compute_uniforms<float>(compiled.uniforms, model.theta(), options.tuning);
-  return {values.begin(), values.end()};
-}
-
 template <typename T>
 void bind_weights(Member& member, std::span<const double> uniforms) {
   auto& weights = member.weights.emplace<std::vector<T>>(member.program().weight_refs.size());
@@ -52,17 +35,20 @@ Member make_member(const Model& model, std::shared_ptr<const Compiled> compiled,
 // The compiler's pipeline. `uniforms` is null for a program that serves any checkpoint, and
 // otherwise receives the model's uniforms, which specializing needs.
 std::shared_ptr<const Compiled> run_passes(const Model& model, const Options& options,
-                                           std::vector<double>* uniforms) {
+                                           std::vector<double>* uniforms, bool is_short = false) {
   auto compiled = std::make_shared<Compiled>();
+  Known known{.is_short = is_short};
+  if (uniforms != nullptr && options.tuning.specialize) known.theta = model.theta();
   LoweredModel lowered =
-      lower(model.architecture(), options.precision.value_or(Precision::float32));
+      lower(model.architecture(), options.precision.value_or(Precision::float32), known);
+  compiled->assumptions = std::move(lowered.assumptions);
   compiled->uniforms = compile_uniforms(std::move(lowered.uniforms));
   ScalarGraph graph = simplify(std::move(lowered.rows));
 
   EmitOptions layout{.group_width = options.tuning.group_width};
   UniformValues<> values{.constants = graph.constants};
   if (uniforms != nullptr) {
-    *uniforms = uniform_values(*compiled, model, options);
+    *uniforms = uniform_values(compiled->uniforms, model.theta(), options);
     values.theta = model.theta();
     values.uniforms = *uniforms;
   } else {
@@ -108,24 +94,40 @@ template std::vector<float> compute_uniforms(const std::optional<UniformProgram>
 template std::vector<double> compute_uniforms(const std::optional<UniformProgram>&,
                                               std::span<const double>, const Tuning&);
 
+std::optional<UniformProgram> compile_uniforms(ScalarGraph graph) {
+  if (graph.nodes.empty()) return std::nullopt;
+  std::vector<std::uint32_t> parameters = drop_unused_inputs(graph);
+  return UniformProgram{emit(std::move(graph)), std::move(parameters)};
+}
+
+std::vector<double> uniform_values(const std::optional<UniformProgram>& uniforms,
+                                   std::span<const double> theta, const Options& options) {
+  if (options.precision == Precision::float64) {
+    return compute_uniforms<double>(uniforms, theta, options.tuning);
+  }
+  const std::vector<float> values = compute_uniforms<float>(uniforms, theta, options.tuning);
+  return {values.begin(), values.end()};
+}
+
 Member compile(const Model& model, const Options& options) {
   std::vector<double> uniforms;
   std::shared_ptr<const Compiled> compiled = run_passes(model, options, &uniforms);
   return make_member(model, std::move(compiled), uniforms, options);
 }
 
-Member compile_for_any_checkpoint(const Model& model, const Options& options) {
-  return {model, run_passes(model, options, nullptr), {}};
+Member compile_for_any_checkpoint(const Architecture& architecture, std::size_t width,
+                                  const Options& options) {
+  const Model model(architecture);
+  return {model, run_passes(model, options, nullptr, width < architecture.parameter_count()), {}};
 }
 
-Member rebind(const Member& member, const Checkpoint& checkpoint, const Options& options) {
-  const Model model(member.model.architecture(), checkpoint);
-  const std::vector<double> uniforms = uniform_values(*member.compiled, model, options);
-  if (!member.compiled->assumptions.hold_for(
-          {member.program().constants, model.theta(), uniforms})) {
-    return compile(model, options);
+std::optional<Member> rebind(std::shared_ptr<const Compiled> compiled, const Model& model,
+                             const Options& options) {
+  const std::vector<double> uniforms = uniform_values(compiled->uniforms, model.theta(), options);
+  if (!compiled->assumptions.hold_for({compiled->program.constants, model.theta(), uniforms})) {
+    return std::nullopt;
   }
-  return make_member(model, member.compiled, uniforms, options);
+  return make_member(model, std::move(compiled), uniforms, options);
 }
 
 void Member::summarize(Summary& summary) const {

@@ -49,12 +49,21 @@ struct Member {
 /// Compiles a model for its checkpoint. `options` has its precision filled in, here and below.
 Member compile(const Model& model, const Options& options);
 
-/// Compiles a program that serves any checkpoint, and reads θ in place where it can. It has no
-/// weights.
-Member compile_for_any_checkpoint(const Model& model, const Options& options);
+/// Compiles a program that serves any θ of `width` values, which is its whole or its short length,
+/// and reads it in place where it can. It has no weights.
+Member compile_for_any_checkpoint(const Architecture& architecture, std::size_t width,
+                                  const Options& options);
 
-/// `member` with another checkpoint, and the same program unless that breaks its assumptions.
-Member rebind(const Member& member, const Checkpoint& checkpoint, const Options& options);
+/// Binds a model to a program of its architecture, unless it breaks that program's assumptions.
+std::optional<Member> rebind(std::shared_ptr<const Compiled> compiled, const Model& model,
+                             const Options& options);
+
+/// Nothing for a graph without nodes.
+std::optional<UniformProgram> compile_uniforms(ScalarGraph graph);
+
+/// Computed in the precision of `options`, as the kernels would, and then widened.
+std::vector<double> uniform_values(const std::optional<UniformProgram>& uniforms,
+                                   std::span<const double> theta, const Options& options);
 
 /// The weights of a program that has no parameters.
 template <typename T>

@@ -1,7 +1,6 @@
 #include "dagmill/reference.hpp"
 #include "host/graph/message.hpp"
 #include "host/runtime/backend.hpp"
-#include "kernels/loss.hpp"
 
 namespace dagmill {
 namespace {
@@ -42,9 +41,7 @@ class ReferenceBackend final : public BackendOf<ReferenceBackend<T>> {
     evaluate_reference(model, inputs.view(), outputs.view());
     if (!work.loss) return copy_rows(outputs.view(), work.outputs[job]);
     for (std::size_t row = 0; row < work.rows(); ++row) {
-      work.loss_sums[job] +=
-          row_loss(*work.loss, &outputs(row, 0), work.targets[job].row(row).data(),
-                   outputs.columns(), work.targets_are_indices(outputs.columns()));
+      work.loss_sums[job] += work.loss_of_row(job, row, outputs.view().row(row));
     }
   }
 

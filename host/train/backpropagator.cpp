@@ -4,6 +4,7 @@
 
 #include "dagmill/training.hpp"
 #include "host/graph/message.hpp"
+#include "host/runtime/engine.hpp"
 #include "host/runtime/fork_safe_mutex.hpp"
 #include "host/train/learner.hpp"
 
@@ -21,6 +22,7 @@ class Backpropagator::Impl {
                 const Call& call) {
     const std::scoped_lock lock(mutex_);
     check_rows("inputs", inputs, model_.input_count(), inputs);
+    check_narrowing(model_.architecture(), inputs, options_);
     check_rows("output gradients", output_gradients, model_.output_count(), inputs);
     if (input_gradients) {
       check_rows<Row>("input gradients", *input_gradients, inputs.columns, inputs);
@@ -82,7 +84,8 @@ class Backpropagator::Impl {
     const bool keeps_zeros = model_.architecture().description().keep_zeros;
     const std::span<const double> theta = model_.theta();
     for (std::size_t i = 0; i < theta.size(); ++i) {
-      if (theta[i] != old[i] && (!program.trainable[i] || (keeps_zeros && theta[i] == 0))) {
+      if (theta[i] != old[i] &&
+          (!program.trainable[i] || (keeps_zeros && (theta[i] == 0 || old[i] == 0)))) {
         return false;
       }
     }

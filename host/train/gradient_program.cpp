@@ -9,31 +9,13 @@
 #include "host/compile/levelize.hpp"
 #include "host/compile/patches.hpp"
 #include "host/compile/simplify.hpp"
+#include "host/graph/classes.hpp"
 #include "host/runtime/member.hpp"
 
 namespace dagmill {
 namespace {
 
 constexpr std::uint32_t kAbsent = ~std::uint32_t{0};
-
-std::vector<bool> trainable_elements(const Architecture& architecture,
-                                     const std::vector<bool>& frozen) {
-  std::vector<bool> trainable;
-  for (std::size_t i = 0; i < architecture.parameters().size(); ++i) {
-    const Parameter& parameter = architecture.parameters()[i];
-    trainable.insert(trainable.end(), element_count(parameter.shape),
-                     parameter.trainable && (frozen.empty() || !frozen[i]));
-  }
-  return trainable;
-}
-
-std::vector<double> uniform_values(ScalarGraph graph, std::span<const double> theta,
-                                   const Tuning& tuning) {
-  if (graph.nodes.empty()) return {};
-  std::vector<std::uint32_t> parameters = drop_unused_inputs(graph);
-  return compute_uniforms<double>(UniformProgram{emit(std::move(graph)), std::move(parameters)},
-                                  theta, tuning);
-}
 
 // Emits a graph with the patches' operands as further outputs, which keeps them in their slots.
 void emit_rows(ScalarGraph graph, const Patches& patches, const Tuning& tuning,
@@ -178,13 +160,15 @@ std::vector<double> GradientProgram::select(std::span<const double> theta) const
 
 GradientProgram compile_gradient(const Model& model, const Objective& objective,
                                  const std::vector<bool>& frozen, const Options& options) {
-  const Architecture& architecture = model.architecture();
+  const Architecture architecture = objective.loss == Loss::cross_entropy
+                                        ? with_logits_as_outputs(model.architecture())
+                                        : model.architecture();
   GradientProgram result{.trainable = trainable_elements(architecture, frozen)};
-  LoweredModel lowered = lower(architecture, options.precision.value_or(Precision::float32));
+  LoweredModel lowered =
+      lower(architecture, options.precision.value_or(Precision::float32), {model.theta()});
   const std::vector<double> uniforms =
-      uniform_values(lowered.uniforms, model.theta(), options.tuning);
-  freeze(lowered, {.theta = model.theta(), .uniforms = uniforms},
-         architecture.description().keep_zeros, result.trainable);
+      uniform_values(compile_uniforms(lowered.uniforms), model.theta(), options);
+  freeze(lowered, architecture, {.theta = model.theta(), .uniforms = uniforms}, result.trainable);
 
   ScalarGraph graph = simplify(std::move(lowered.rows));
   if (options.tuning.specialize) {

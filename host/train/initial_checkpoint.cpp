@@ -21,7 +21,9 @@ std::vector<float> find_bounds(const LoweredModel& model) {
     }
   };
   for (const ScalarNode& node : model.rows.nodes) {
-    const auto fan_in = static_cast<float>(std::max(1U, node.sources.size));
+    std::uint32_t edges = node.sources.size;
+    for (const Ref weight : model.rows.refs(node.weights)) edges -= weight == Ref::zero() ? 1 : 0;
+    const auto fan_in = static_cast<float>(std::max(1U, edges));
     const bool is_gain = node.sources.size == 1 && node.epilogue == Epilogue{} &&
                          model.rows.refs(node.sources)[0].kind() == Ref::Kind::value;
     const float bound = is_gain ? kOne : std::sqrt((node.epilogue.clamps() ? 6.0F : 3.0F) / fan_in);
@@ -51,19 +53,25 @@ std::vector<bool> find_factors(const LoweredModel& model) {
 }  // namespace
 
 Checkpoint initial_checkpoint(const Architecture& architecture, std::uint64_t seed) {
-  const LoweredModel model = lower(architecture, Precision::float64);
+  std::vector<double> theta;  // NaN until it is drawn.
+  for (const Parameter& parameter : architecture.parameters()) {
+    theta.insert(theta.end(), parameter.defaults.begin(), parameter.defaults.end());
+    if (parameter.defaults.empty()) theta.insert(theta.end(), element_count(parameter.shape), NAN);
+  }
+  const LoweredModel model = lower(architecture, Precision::float64, {theta});
   const std::vector<float> bounds = find_bounds(model);
   const std::vector<bool> is_factor = find_factors(model);
   Random random(seed);
-  std::vector<double> theta;
-  theta.reserve(architecture.parameter_count());
+  std::size_t index = 0;
   for (const Parameter& parameter : architecture.parameters()) {
-    for (std::size_t left = element_count(parameter.shape); left > 0; --left) {
-      const float bound = bounds[theta.size()];
+    index += parameter.defaults.size();
+    for (std::size_t left = element_count(parameter.shape) - parameter.defaults.size(); left > 0;
+         --left, ++index) {
+      const float bound = bounds[index];
       // Never 0, which a model that keeps zeros would keep for good.
       const float draw = random.symmetric() + 0x1p-24F;
-      const bool is_one = bound == kOne || (!parameter.trainable && is_factor[theta.size()]);
-      theta.push_back(is_one ? 1 : draw * (bound == kUnseen ? 1 : bound));
+      const bool is_one = bound == kOne || (!parameter.trainable && is_factor[index]);
+      theta[index] = is_one ? 1 : draw * (bound == kUnseen ? 1 : bound);
     }
   }
   return Checkpoint(std::move(theta)).fitted_to(architecture);

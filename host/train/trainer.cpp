@@ -5,7 +5,9 @@
 
 #include "dagmill/training.hpp"
 #include "host/generate/draft.hpp"
+#include "host/graph/classes.hpp"
 #include "host/graph/message.hpp"
+#include "host/runtime/engine.hpp"
 #include "host/train/frozen.hpp"
 #include "host/train/learner.hpp"
 #include "kernels/loss.hpp"
@@ -16,15 +18,9 @@ namespace {
 // A report waits for the device, so reports are kept this far apart.
 constexpr std::chrono::milliseconds kReportInterval{100};
 
-void check(const FitOptions& options, const Model& model) {
+void check(const FitOptions& options) {
   if (options.loss == Loss::accuracy) {
     refuse("accuracy has no gradient; train on cross_entropy instead");
-  }
-  if (options.loss == Loss::cross_entropy && model.output_count() < 2) {
-    refuse(
-        "the loss 'cross_entropy' needs an output for each class, so at least two, but the model "
-        "has ",
-        model.output_count());
   }
   if (options.batch_size == 0) refuse("the batch size is 0, but must be at least 1");
   for (const auto& [name, value] :
@@ -74,17 +70,19 @@ class Trainer::Impl {
         start_(model.has_checkpoint() ? model
                                       : Model(model.architecture(),
                                               initial_checkpoint(model.architecture(), fit_.seed))),
-        frozen_(find_frozen(model.architecture().parameters(), fit_.freeze)),
-        objective_{.loss = fit_.loss, .by_index = fit_.loss == Loss::cross_entropy} {
-    check(fit_, model);
-    program_ = compile_gradient(start_, objective_, frozen_, options_);
+        frozen_(find_frozen(model.architecture().parameters(), fit_.freeze)) {
+    check(fit_);
+    if (fit_.loss == Loss::cross_entropy) {
+      classes_ =
+          class_labels(model.architecture(), options_.precision.value_or(Precision::float32));
+    }
+    compile(!classes_.empty());
     if (program_.parameters.empty()) {
       refuse("there is nothing to train: ",
              start_.theta().empty()
                  ? "the model has no parameters"
                  : "each parameter is fixed, frozen, a zero that is kept, or reaches no output");
     }
-    parameters_ = program_.select(start_.theta());
   }
 
   template <typename Row>
@@ -114,7 +112,7 @@ class Trainer::Impl {
       if (first == 0) {
         prepare(inputs, targets, numbers);
       } else {
-        check_fit(inputs, targets, objective_.by_index, numbers);
+        check_fit(inputs, targets, by_label_, numbers);
       }
       return Batch<Row>{.inputs = inputs, .objective = targets};
     });
@@ -135,31 +133,41 @@ class Trainer::Impl {
   using Order = std::span<const std::size_t>;  // Numbers of rows, or none for 0, 1, ...
 
   template <typename Row>
-  void check_fit(MatrixView<const Row> inputs, MatrixView<const Row> targets, bool by_index,
+  void check_fit(MatrixView<const Row> inputs, MatrixView<const Row> targets, bool by_label,
                  Order numbers) const {
     check_rows("inputs", inputs, start_.input_count(), inputs);
-    check_rows("targets", targets, by_index ? 1 : start_.output_count(), inputs);
-    for (std::size_t row = 0; by_index && targets.memory.is_host() && row < targets.rows; ++row) {
-      if (!is_class_index(targets.row(row)[0], start_.output_count())) {
-        refuse("target ", numbers.empty() ? row : numbers[row], " is ", targets.row(row)[0],
-               ", but the classes are 0 to ", start_.output_count() - 1);
+    const std::size_t width = classes_.empty() ? start_.output_count() : classes_.size();
+    check_rows("targets", targets, by_label ? 1 : width, inputs);
+    if (!inputs.memory.is_host()) return;
+    const Architecture& architecture = start_.architecture();
+    const bool has_integers = !architecture.description().integer_inputs.empty();
+    const double* labels = architecture.description().classes ? classes_.data() : nullptr;
+    for (std::size_t row = 0; (by_label || has_integers) && row < inputs.rows; ++row) {
+      const std::size_t number = numbers.empty() ? row : numbers[row];
+      if (has_integers) check_narrowing(architecture, inputs.slice(row, 1), options_, number);
+      if (by_label && class_of(targets.row(row)[0], labels, width) == width) {
+        refuse_label(number, targets.row(row)[0], classes_);
       }
     }
+  }
+
+  void compile(bool by_label) {
+    const Objective objective{fit_.loss, by_label ? classes_ : std::vector<double>()};
+    program_ = compile_gradient(start_, objective, frozen_, options_);
+    by_label_ = by_label;
+    parameters_ = program_.select(start_.theta());
   }
 
   // Checks the rows, and makes a learner for their kind of targets and their memory.
   template <typename Row>
   void prepare(MatrixView<const Row> inputs, MatrixView<const Row> targets, Order numbers) {
-    const bool by_index = fit_.loss != Loss::mse && targets.columns == 1;
-    check_fit(inputs, targets, by_index, numbers);
+    const bool by_label = fit_.loss != Loss::mse && targets.columns == 1;
+    check_fit(inputs, targets, by_label, numbers);
     const Memory device = learning_device(options_, inputs.memory);
-    if (by_index != objective_.by_index) {
+    if (by_label != by_label_) {
       learner_.reset();
       start_ = model();
-      program_ =
-          compile_gradient(start_, {.loss = fit_.loss, .by_index = by_index}, frozen_, options_);
-      objective_.by_index = by_index;
-      parameters_ = program_.select(start_.theta());
+      compile(by_label);
     }
     if (learner_ && device == device_) return;
     std::unique_ptr<Learner> learner = make_learner(program_, options_, device);
@@ -229,7 +237,8 @@ class Trainer::Impl {
   Options options_;
   Model start_;
   std::vector<bool> frozen_;
-  Objective objective_;
+  std::vector<double> classes_;  // Their labels, for cross-entropy.
+  bool by_label_ = false;        // Whether the program takes one column of them as targets.
   GradientProgram program_;
 
   std::vector<double> parameters_;  // As of the last epoch that finished.

@@ -40,6 +40,8 @@ struct Parameter {
   std::string name;
   Shape shape;
   bool trainable = true;
+  /// Its values under a checkpoint that lacks it, or none if every checkpoint must give them.
+  std::vector<double> defaults{};
 };
 
 /// A node's arguments are the products `sources[i] * weights[i]`.
@@ -70,6 +72,11 @@ class Architecture {
     /// How a row divides into tensors, in order, or none for a plain vector.
     std::vector<TensorInfo> input_tensors;
     std::vector<TensorInfo> output_tensors;
+    /// The inputs that hold integers, in rising order. A value that would be rounded is refused.
+    std::vector<std::uint32_t> integer_inputs;
+    /// Present if the outputs hold a label, and so are not logits: the label of each of `logits`.
+    /// It is empty if they hold labels that are not one choice among classes.
+    std::optional<std::vector<double>> classes;
   };
 
   /// The flat arrays. Builder is the convenient way to fill them.
@@ -83,6 +90,8 @@ class Architecture {
     std::vector<Ref> pool;
     std::vector<Node> nodes;  ///< In topological order.
     std::vector<Ref> outputs;
+    /// One for each of `classes`. Cross-entropy and accuracy take them in place of the outputs.
+    std::vector<Ref> logits;
   };
 
   /// Checks every invariant, in time linear in the arrays. Throws InputError.
@@ -104,6 +113,10 @@ class Architecture {
   [[nodiscard]] std::size_t value_count() const { return value_count_; }
   /// The length of θ.
   [[nodiscard]] std::size_t parameter_count() const { return parameter_count_; }
+  /// The same without the parameters at its end that have defaults. θ may be given this short.
+  [[nodiscard]] std::size_t short_parameter_count() const { return short_parameter_count_; }
+  /// Those parameters.
+  [[nodiscard]] std::span<const Parameter> optional_parameters() const;
   /// The arguments of all nodes, biases aside.
   [[nodiscard]] std::uint64_t edge_count() const { return edge_count_; }
 
@@ -111,6 +124,7 @@ class Architecture {
   std::shared_ptr<const Data> data_;
   std::size_t value_count_ = 0;
   std::size_t parameter_count_ = 0;
+  std::size_t short_parameter_count_ = 0;
   std::uint64_t edge_count_ = 0;
 };
 

@@ -37,7 +37,8 @@ class Builder {
   /// Returns the first; the others follow it.
   Ref add_inputs(std::size_t count);
   /// Returns the first element; the others follow it in C order.
-  Ref add_parameter(std::string name, Shape shape = {}, bool trainable = true);
+  Ref add_parameter(std::string name, Shape shape = {}, bool trainable = true,
+                    std::vector<double> defaults = {});
   Ref constant(double number);
 
   /// Returns the node's first return value; any others follow it.
@@ -51,6 +52,8 @@ class Builder {
   RefList add_list(std::span<const Ref> refs);
 
   void add_output(Ref source);
+  /// For the next of the description's `classes`.
+  void add_logit(Ref source) { data_.logits.push_back(source); }
 
   Architecture::Description& description() { return data_.description; }
   /// What has been added so far.

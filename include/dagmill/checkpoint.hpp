@@ -24,6 +24,8 @@ class Checkpoint {
   [[nodiscard]] const Metadata& metadata() const { return metadata_; }
 
   /// The same values with the names, shapes and order of `architecture`, so that `values()` is θ.
+  /// A parameter with defaults may be left out; from a plain vector, all those at its end. What a
+  /// PyTorch `state_dict` adds is understood: a pair `*_orig` and `*_mask`, a count of batches.
   /// Throws an InputError that lists every missing, surplus and wrongly shaped tensor.
   [[nodiscard]] Checkpoint fitted_to(const Architecture& architecture) const;
 

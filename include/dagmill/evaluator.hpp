@@ -42,7 +42,7 @@ class Evaluator {
   void evaluate(MatrixView<const double> inputs, MatrixView<double> outputs,
                 const Call& call = {}) const;
 
-  /// The same, for each row of `checkpoints` as θ.
+  /// The same, for each row of `checkpoints` as θ, whole or short.
   void evaluate(MatrixView<const float> checkpoints, StackView<const float> inputs,
                 StackView<float> outputs, const Call& call = {}) const;
   void evaluate(MatrixView<const double> checkpoints, StackView<const double> inputs,
@@ -64,8 +64,9 @@ class Evaluator {
                                          StackView<const double> targets,
                                          const Call& call = {}) const;
 
-  /// Binds new weights, compiling again only if they break what the program relied on. Calls in
-  /// flight finish with the old ones. Throws InputError, changing nothing, if they do not fit.
+  /// Binds new weights. It compiles again only if no recent program serves them, or if their zeros
+  /// make a new one markedly faster. Calls in flight finish with the old ones. Throws InputError,
+  /// changing nothing, if they do not fit.
   void set_checkpoint(const Checkpoint& checkpoint);
 
   /// With the current checkpoint.

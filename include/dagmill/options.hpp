@@ -106,7 +106,8 @@ struct Call {
 };
 
 /// A mean over rows. Targets are one row for each input row: as wide as the outputs, or, for the
-/// last two, one column of class indices.
+/// last two, one column of class indices. Where an architecture lists `classes`, those two take its
+/// logits in place of its outputs, and its labels in place of indices.
 enum class Loss : std::uint8_t {
   mse,            ///< Squared error, also averaged over the outputs.
   cross_entropy,  ///< Of the softmax of the outputs, which are taken as logits.

@@ -35,12 +35,24 @@ struct RowSchema {
   Shape shape{};
   /// Whether a file of one column will do as well, as where targets may be class indices.
   bool or_one_column = false;
+  /// The columns that hold integers, in rising order. Reading refuses to round one.
+  std::vector<std::uint32_t> integer_columns{};
 };
 
 /// It lists no names for a tensor that is wider than any header, `limits::kLineCells`.
 RowSchema input_schema(const Architecture& architecture);
 /// An output is named after its tensor or its node, or else `y[0]`, `y[1]`, ...
 RowSchema output_schema(const Architecture& architecture);
+/// The targets of cross-entropy and accuracy: one column of labels, or one for each class. If the
+/// architecture lists its `classes`, their labels name the columns.
+RowSchema class_schema(const Architecture& architecture);
+
+/// Throws InputError, naming the place, if `precision` would round a value of an integer input.
+/// From 2⁵³ on, a double may already be rounded, and is refused too. `rows` lie on the host, and
+/// may be a block of the whole that starts at the given place.
+void check_integer_inputs(const Architecture& architecture, MatrixView<const double> rows,
+                          Precision precision, std::size_t first_row = 0,
+                          std::size_t first_column = 0);
 
 /// For each column of the schema, the position of the label that names it; or nothing if no label
 /// names any, and columns go in order. This is how headers, data frames and members are matched.

@@ -58,7 +58,8 @@ class TensorBuilder {
   explicit TensorBuilder(Mode mode = Mode::build) : mode_(mode) {}
 
   Tensor add_input(std::string name, const Shape& shape);
-  Tensor add_parameter(std::string name, const Shape& shape, bool trainable = true);
+  Tensor add_parameter(std::string name, const Shape& shape, bool trainable = true,
+                       std::vector<double> defaults = {});
   Tensor constant(double number);
   Tensor constant(Shape shape, std::span<const double> numbers);
   void add_output(std::string name, const Tensor& tensor);

@@ -3,8 +3,9 @@
 // Gradients and gradient descent.
 //
 // A parameter is trained unless it is fixed, or the architecture keeps zeros and it is a weight
-// that is exactly zero. The others have a gradient of 0. Results have the same bits from run to
-// run, whatever the number of threads, and scratch memory does not grow with the batch.
+// that is exactly zero, in a tensor that is not all zeros. The others have a gradient of 0. Results
+// have the same bits from run to run, whatever the number of threads, and scratch memory does not
+// grow with the batch.
 
 #include <cstdint>
 #include <functional>
@@ -29,6 +30,7 @@ class DivergenceError : public Error {
 };
 
 /// Seeded values to start training from: weights are uniform and scaled by their node's fan-in.
+/// A parameter with defaults has those.
 Checkpoint initial_checkpoint(const Architecture& architecture, std::uint64_t seed = 0);
 
 /// The same model, with `Description::keep_zeros` set as given.
@@ -57,8 +59,8 @@ class Backpropagator {
                 std::optional<MatrixView<double>> input_gradients = {},
                 const Call& call = {}) const;
 
-  /// Compiles again only if a parameter that is not trained has changed, or a new zero is to be
-  /// kept.
+  /// Compiles again only if a parameter that is not trained has changed, or the zeros to be kept
+  /// have.
   void set_checkpoint(const Checkpoint& checkpoint);
 
  private:

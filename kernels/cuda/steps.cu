@@ -67,7 +67,8 @@ std::size_t loss_scratch_size(std::size_t rows) { return folded(rows); }
 // The scratch is [part][member]. Each round folds the later parts onto the first ones, in place.
 template <typename T>
 cudaError_t add_losses(Loss loss, StackView<const T> outputs, StackView<const T> targets,
-                       const std::uint8_t* active, double* scratch, cudaStream_t stream) {
+                       const double* labels, const std::uint8_t* active, double* scratch,
+                       cudaStream_t stream) {
   const std::size_t members = outputs.members;
   const std::size_t rows = outputs.first.rows;
   const std::size_t columns = outputs.first.columns;
@@ -78,7 +79,7 @@ cudaError_t add_losses(Loss loss, StackView<const T> outputs, StackView<const T>
     double sum = 0;
     for (std::size_t row = index % parts; is_active && row < rows; row += parts) {
       sum += row_loss(loss, row_of(outputs, member, row), row_of(targets, member, row), columns,
-                      targets.first.columns != columns);
+                      targets.first.columns != columns, labels);
     }
     scratch[index % parts * members + member] = sum;
   });
@@ -158,9 +159,9 @@ template cudaError_t convert(StackView<const double>, StackView<float>, const st
                              cudaStream_t);
 template cudaError_t look_up(Binding<float>, MatrixView<float>, cudaStream_t);
 template cudaError_t look_up(Binding<double>, MatrixView<double>, cudaStream_t);
-template cudaError_t add_losses(Loss, StackView<const float>, StackView<const float>,
+template cudaError_t add_losses(Loss, StackView<const float>, StackView<const float>, const double*,
                                 const std::uint8_t*, double*, cudaStream_t);
 template cudaError_t add_losses(Loss, StackView<const double>, StackView<const double>,
-                                const std::uint8_t*, double*, cudaStream_t);
+                                const double*, const std::uint8_t*, double*, cudaStream_t);
 
 }  // namespace dagmill::cuda

@@ -24,9 +24,11 @@ cudaError_t look_up(Binding<T> binding, MatrixView<T> values, cudaStream_t strea
 /// How many doubles `add_losses` needs for each member.
 std::size_t loss_scratch_size(std::size_t rows);
 
-/// Leaves in `scratch[member]` the sum of that member's losses, added in a fixed order.
+/// Leaves in `scratch[member]` the sum of that member's losses, added in a fixed order. `labels`
+/// is as for `row_loss`.
 template <typename T>
 cudaError_t add_losses(Loss loss, StackView<const T> outputs, StackView<const T> targets,
-                       const std::uint8_t* active, double* scratch, cudaStream_t stream);
+                       const double* labels, const std::uint8_t* active, double* scratch,
+                       cudaStream_t stream);
 
 }  // namespace dagmill::cuda

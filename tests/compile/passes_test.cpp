@@ -125,7 +125,9 @@ TEST(Emit, StoresTheWeightsOfAConvolutionOnce) {
 }
 
 TEST(Emit, ReadsDenseLayersOfManyCheckpointsInPlace) {
-  const Program program = compile_for_any_checkpoint(pruned_mlp({{64, 64, 8}}), kOptions).program();
+  const Architecture mlp = pruned_mlp({{64, 64, 8}}).architecture();
+  const Program program =
+      compile_for_any_checkpoint(mlp, mlp.parameter_count(), kOptions).program();
   EXPECT_LT(program.weight_refs.size(), 200);
 }
 

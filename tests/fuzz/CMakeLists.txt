@@ -43,4 +43,4 @@ foreach(name architecture checkpoint neat wann)
   dagmill_add_fuzzer(${name} PARTS graph io layers onnx models draw reference
     SEEDS "${PROJECT_SOURCE_DIR}/tests/models/samples")
 endforeach()
-dagmill_add_fuzzer(onnx PARTS graph io layers onnx)
+dagmill_add_fuzzer(onnx PARTS graph io layers onnx reference)

@@ -30,12 +30,12 @@ def trainable(model):
 
 @pytest.mark.parametrize("density", [0.1, 0.6])
 @pytest.mark.parametrize("product", ["Mul(w, m)", "Mul(m, w)"])
-def test_a_mask_is_architecture_and_holds_for_another_checkpoint(write, density, product):
+def test_a_mask_is_fixed_and_holds_for_a_checkpoint_that_lacks_it(write, density, product):
     kept = RANDOM.random((20, 30)) < density
     mask = np.float32(np.where(kept, 1, np.where(RANDOM.random(kept.shape) < 0.5, 0.0, -0.0)))
     body = f"p = {product} y = Gemm<transB=1>(x, p)"
     model = write("(float[N,30] x) => (float[N,20] y)", body, w=normal(20, 30), m=mask)
-    assert trainable(model) == {"w": True}
+    assert trainable(model) == {"w": True, "m": False}
 
     other, x = normal(20, 30), normal(5, 30)
     checkpoint = model.with_name("other.json")

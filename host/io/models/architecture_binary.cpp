@@ -54,6 +54,7 @@ constexpr Array<Ref> kBiases{"node.bias", Dtype::uint32};
 constexpr Array<std::uint32_t> kFunctions{"node.function", Dtype::uint32};
 constexpr Array<Ref> kPool{"pool", Dtype::uint32};
 constexpr Array<Ref> kOutputs{"outputs", Dtype::uint32};
+constexpr Array<Ref> kLogits{"logits", Dtype::uint32};
 constexpr Array<char> kDescription{"description", Dtype::uint8};
 
 std::string write_description(const Architecture& architecture) {
@@ -140,6 +141,7 @@ Architecture read_binary_architecture(const Safetensors& content) {
   data.constants = kConstants.load(content);
   data.pool = kPool.load(content);
   data.outputs = kOutputs.load(content);
+  if (data.description.classes) data.logits = kLogits.load(content);
   data.nodes = read_nodes(content, data.functions);
   return Architecture(std::move(data));
 }
@@ -160,11 +162,14 @@ std::string write_binary_architecture(const Architecture& architecture) {
   const auto biases = column([](const Node& node) { return node.bias; });
   const auto functions = column([](const Node& node) { return node.function; });
   const std::string description = write_description(architecture);
-  return write_safetensors(
-      {{{kVersionKey, "1"}},
-       {kConstants.store(data.constants), kStarts.store(starts), kStrides.store(strides),
-        kSizes.store(sizes), kBiases.store(biases), kFunctions.store(functions),
-        kPool.store(data.pool), kOutputs.store(data.outputs), kDescription.store(description)}});
+  Safetensors content{
+      {{kVersionKey, "1"}},
+      {kConstants.store(data.constants), kStarts.store(starts), kStrides.store(strides),
+       kSizes.store(sizes), kBiases.store(biases), kFunctions.store(functions),
+       kPool.store(data.pool), kOutputs.store(data.outputs), kDescription.store(description)}};
+  if (data.description.classes)
+    content.tensors.insert(content.tensors.end() - 1, kLogits.store(data.logits));
+  return write_safetensors(content);
 }
 
 }  // namespace dagmill::io

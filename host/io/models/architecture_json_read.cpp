@@ -25,9 +25,8 @@ class Parser {
     read_declarations();
     declare_names();
     read_arguments();
-    std::vector<Ref> outputs;
-    json_.seek(*outputs_mark_);
-    json_.list([&] { outputs.push_back(read_source()); });
+    const std::vector<Ref> outputs = read_sources(outputs_mark_);
+    const std::vector<Ref> logits = read_sources(logits_mark_);
     sources_ = {};
 
     const std::vector<std::uint32_t> order = topological_order(
@@ -37,6 +36,7 @@ class Parser {
     add_nodes(order);
     name_nodes(order);
     for (const Ref output : outputs) builder_.add_output(renumbered(output));
+    for (const Ref logit : logits) builder_.add_logit(renumbered(logit));
     return std::move(builder_).build();
   }
 
@@ -57,14 +57,16 @@ class Parser {
     check_version(std::to_string(version->integer()), "JSON architecture format");
 
     std::optional<std::vector<std::string>> input_names;
-    Preamble preamble = read_preamble(
-        json_, {"dagmill", "inputs", "nodes", "outputs", "input_names"}, [&](std::string_view key) {
-          if (key == "dagmill") json_.skip();
-          if (key == "inputs") read_inputs();
-          if (key == "input_names") input_names = read_strings(json_);
-          if (key == "nodes") json_.list([this] { read_node(); });
-          if (key == "outputs") outputs_mark_ = skip_marking();
-        });
+    Preamble preamble =
+        read_preamble(json_, {"dagmill", "inputs", "nodes", "outputs", "logits", "input_names"},
+                      [&](std::string_view key) {
+                        if (key == "dagmill") json_.skip();
+                        if (key == "inputs") read_inputs();
+                        if (key == "input_names") input_names = read_strings(json_);
+                        if (key == "nodes") json_.list([this] { read_node(); });
+                        if (key == "outputs") outputs_mark_ = skip_marking();
+                        if (key == "logits") logits_mark_ = skip_marking();
+                      });
     if (!has_inputs_) refuse("the key 'inputs' is missing; give their names or their count");
     if (!outputs_mark_) refuse("the key 'outputs' is missing");
 
@@ -123,8 +125,8 @@ class Parser {
   }
 
   void declare_names() {
-    for (const auto& [name, shape, trainable] : parameters_) {
-      const Ref first = builder_.add_parameter(name, shape, trainable);
+    for (auto& [name, shape, trainable, defaults] : parameters_) {
+      const Ref first = builder_.add_parameter(name, shape, trainable, std::move(defaults));
       if (!weights_.add(name, first, element_count(shape))) {
         refuse("two parameters are called '", name, "'; rename one");
       }
@@ -186,6 +188,14 @@ class Parser {
     });
     if (!argument.weight) json_.fail(kForm);
     return argument;
+  }
+
+  std::vector<Ref> read_sources(std::optional<std::size_t> mark) {
+    std::vector<Ref> sources;
+    if (!mark) return sources;
+    json_.seek(*mark);
+    json_.list([&] { sources.push_back(read_source()); });
+    return sources;
   }
 
   Ref read_source() {
@@ -272,6 +282,7 @@ class Parser {
   Builder builder_;
   bool has_inputs_ = false;
   std::optional<std::size_t> outputs_mark_;
+  std::optional<std::size_t> logits_mark_;
   std::vector<std::string> input_ids_;
   std::vector<Parameter> parameters_;
   std::vector<FileNode> nodes_;

@@ -113,19 +113,14 @@ class Writer {
     json_.raw(",\n  ").key("nodes").raw("[");
     for (const Node& node : architecture_.nodes()) write_node(node);
     std::size_t carrier = node_count_;
-    for (const Ref output : architecture_.outputs()) {
-      if (output.kind() == Ref::Kind::parameter) write_carrier(output);
-    }
+    const std::vector<Ref>& logits = architecture_.data().logits;
+    write_carriers(architecture_.outputs());
+    write_carriers(logits);
 
-    json_.raw("\n  ],\n  ").key("outputs").raw("[");
-    json_.join(architecture_.outputs(), ", ", [&](Ref output) {
-      if (output.kind() == Ref::Kind::parameter) {
-        json_.string(unnamed_id(carrier++));
-      } else {
-        write_ref(output);
-      }
-    });
-    json_.raw("]\n}\n").check_size();
+    json_.raw("\n  ]");
+    write_ends("outputs", architecture_.outputs(), carrier);
+    if (!logits.empty()) write_ends("logits", logits, carrier);
+    json_.raw("\n}\n").check_size();
     return json_.take();
   }
 
@@ -182,11 +177,26 @@ class Writer {
   }
 
   // An output cannot be a parameter, so a node carries it.
-  void write_carrier(Ref parameter) {
-    edges_ = {{Ref::one(), parameter}};
-    open_node(unnamed_id(node_count_));
-    json_.raw(", ").key("function").string("a[0]");
-    close_node();
+  void write_carriers(std::span<const Ref> ends) {
+    for (const Ref end : ends) {
+      if (end.kind() != Ref::Kind::parameter) continue;
+      edges_ = {{Ref::one(), end}};
+      open_node(unnamed_id(node_count_));
+      json_.raw(", ").key("function").string("a[0]");
+      close_node();
+    }
+  }
+
+  // `carrier` is the next of those nodes.
+  void write_ends(std::string_view key, std::span<const Ref> ends, std::size_t& carrier) {
+    json_.raw(",\n  ").key(key).raw("[").join(ends, ", ", [&](Ref end) {
+      if (end.kind() == Ref::Kind::parameter) {
+        json_.string(unnamed_id(carrier++));
+      } else {
+        write_ref(end);
+      }
+    });
+    json_.raw("]");
   }
 
   void open_node(std::string_view id) {

@@ -1,12 +1,30 @@
 #include "host/io/models/json_parts.hpp"
 
+#include <algorithm>
 #include <array>
 #include <utility>
+
+#include "dagmill/limits.hpp"
 
 namespace dagmill::io {
 namespace {
 
-// Reads a list of parameters, or of tensors if `keys` lacks "trainable".
+std::vector<double> read_numbers(JsonReader& json) {
+  std::vector<double> numbers;
+  json.list([&] { numbers.push_back(json.number()); });
+  return numbers;
+}
+
+template <typename Number>
+void write_numbers(JsonWriter& json, const std::vector<Number>& numbers) {
+  json.raw("[").join(numbers, ", ", [&](Number number) {
+    std::is_integral_v<Number> ? json.integer(static_cast<std::uint64_t>(number))
+                               : json.number(number);
+  });
+  json.raw("]");
+}
+
+// Reads a list of parameters, or of tensors if `keys` has only "name" and "shape".
 std::vector<Parameter> read_tensor_list(JsonReader& json, std::span<const std::string_view> keys) {
   std::vector<Parameter> tensors;
   json.list([&] {
@@ -17,13 +35,15 @@ std::vector<Parameter> read_tensor_list(JsonReader& json, std::span<const std::s
       if (key == "name") tensor.name = json.string();
       if (key == "shape") tensor.shape = read_shape(json);
       if (key == "trainable") tensor.trainable = json.boolean();
+      if (key == "defaults") tensor.defaults = read_numbers(json);
     });
     if (!has_name) json.fail("the tensor that ends here has no 'name'");
   });
   return tensors;
 }
 
-constexpr auto kParameterKeys = std::to_array<std::string_view>({"name", "shape", "trainable"});
+constexpr auto kParameterKeys =
+    std::to_array<std::string_view>({"name", "shape", "trainable", "defaults"});
 
 std::vector<TensorInfo> read_row_tensors(JsonReader& json) {
   std::vector<TensorInfo> tensors;
@@ -48,6 +68,7 @@ void write_tensor_list(JsonWriter& json, std::string_view key, const std::vector
     if (!tensor.shape.empty()) json.raw(", ").key("shape").shape(tensor.shape);
     if constexpr (std::is_same_v<Tensor, Parameter>) {
       if (!tensor.trainable) json.raw(", ").key("trainable").raw("false");
+      if (!tensor.defaults.empty()) write_numbers(json.raw(", ").key("defaults"), tensor.defaults);
     }
     json.raw("}");
   });
@@ -88,7 +109,7 @@ Preamble read_preamble(JsonReader& json, std::initializer_list<std::string_view>
                        const std::function<void(std::string_view key)>& read_other) {
   std::vector<std::string_view> keys = other_keys;
   keys.insert(keys.end(), {"parameters", "metadata", "precision", "keep_zeros", "input_tensors",
-                           "output_tensors"});
+                           "output_tensors", "integer_inputs", "classes"});
   Preamble preamble;
   Architecture::Description& description = preamble.description;
   json.record(keys, [&](std::string_view key) {
@@ -104,6 +125,13 @@ Preamble read_preamble(JsonReader& json, std::initializer_list<std::string_view>
       description.input_tensors = read_row_tensors(json);
     } else if (key == "output_tensors") {
       description.output_tensors = read_row_tensors(json);
+    } else if (key == "integer_inputs") {
+      json.list([&] {  // One that is too large stays so, for the Architecture to refuse.
+        description.integer_inputs.push_back(
+            static_cast<std::uint32_t>(std::min(json.count(), limits::kValues)));
+      });
+    } else if (key == "classes") {
+      description.classes = read_numbers(json);
     } else {
       read_other(key);
     }
@@ -123,6 +151,10 @@ void write_preamble(JsonWriter& json, const Architecture& architecture) {
   if (description.keep_zeros) json.raw(",\n  ").key("keep_zeros").raw("true");
   write_tensor_list(json, "input_tensors", description.input_tensors);
   write_tensor_list(json, "output_tensors", description.output_tensors);
+  if (!description.integer_inputs.empty()) {
+    write_numbers(json.raw(",\n  ").key("integer_inputs"), description.integer_inputs);
+  }
+  if (description.classes) write_numbers(json.raw(",\n  ").key("classes"), *description.classes);
   write_tensor_list(json, "parameters", architecture.data().parameters);
 }
 

@@ -3,7 +3,9 @@ dagmill_require(protozero)
 dagmill_add_part(onnx
   batch.cpp
   call.cpp
+  classes.cpp
   live_part.cpp
+  masks.cpp
   onnx.cpp
   operators.cpp
   operators/activation.cpp
@@ -22,6 +24,7 @@ dagmill_add_part(onnx
   order.cpp
   precision.cpp
   proto.cpp
+  roles.cpp
   row_reshape.cpp
   row_runs.cpp
   row_step.cpp

@@ -10,7 +10,8 @@ bool is_run_of_parameters(RefList list) {
 }
 
 // Says for each node's first value whether an output needs the node.
-std::vector<bool> find_live(const Architecture::Data& graph, std::span<const Ref> outputs) {
+std::vector<bool> find_live(const Architecture::Data& graph, std::span<const Ref> outputs,
+                            std::span<const Ref> others) {
   if (graph.nodes.empty()) return {};
   const auto result_count = [&](const Node& node) {
     return graph.functions[node.function].result_count();
@@ -20,6 +21,7 @@ std::vector<bool> find_live(const Architecture::Data& graph, std::span<const Ref
     if (ref.kind() == Ref::Kind::value) is_live[ref.index()] = true;
   };
   for (const Ref output : outputs) mark(output);
+  for (const Ref other : others) mark(other);
 
   ListMemo<bool> marked;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
@@ -42,14 +44,14 @@ std::vector<bool> find_live(const Architecture::Data& graph, std::span<const Ref
 }  // namespace
 
 Builder live_part(const Architecture::Data& graph, std::size_t input_count,
-                  std::span<const Ref> outputs) {
+                  std::span<const Ref> outputs, std::span<Ref> others) {
   Builder builder;
   builder.add_inputs(input_count);
   for (const Parameter& parameter : graph.parameters) {
-    builder.add_parameter(parameter.name, parameter.shape, parameter.trainable);
+    builder.add_parameter(parameter.name, parameter.shape, parameter.trainable, parameter.defaults);
   }
 
-  const std::vector<bool> is_live = find_live(graph, outputs);
+  const std::vector<bool> is_live = find_live(graph, outputs, others);
   std::vector<Ref> values(is_live.size());
   std::vector<Ref> constants(graph.constants.size());
   const auto copy_ref = [&](Ref ref) {
@@ -84,6 +86,7 @@ Builder live_part(const Architecture::Data& graph, std::size_t input_count,
     }
   }
   for (const Ref output : outputs) builder.add_output(copy_ref(output));
+  for (Ref& other : others) other = copy_ref(other);
   return builder;
 }
 

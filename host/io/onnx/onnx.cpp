@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "host/graph/built_in.hpp"
 #include "host/io/onnx/batch.hpp"
 #include "host/io/onnx/live_part.hpp"
 #include "host/io/onnx/operators.hpp"
@@ -74,6 +75,8 @@ class Importer {
   Model import() {
     const Graph& graph = source_.file.graph;
     check_supported(source_.file);
+    source_.is_from_scikit_learn =
+        std::ranges::count(graph.operations, "ai.onnx.ml", &Operation::domain) > 0;
     if (graph.outputs.empty()) refuse("the graph has no outputs");
     if (const std::int64_t opset = source_.file.opsets[""]; opset > kNewestOpset) {
       notice(concat("opset ", opset, " is read as ", kNewestOpset, ", the newest that is known"));
@@ -244,7 +247,7 @@ class Importer {
   Model finish(Translation& translation, const Slices& slices) {
     const File& file = source_.file;
     Architecture::Description description{.metadata = file.metadata, .precision = precision()};
-    for (const Batch::Input& input : batch_.inputs) description.input_tensors.push_back(input.row);
+    describe_inputs(translation.translator(), description);
     std::vector<Ref> outputs;
     std::span<const Ref> rest = translation.graph().outputs;
     for (std::size_t i = 0; i < slices.size(); ++i) {
@@ -260,9 +263,41 @@ class Importer {
     std::vector<double> theta = translation.translator().theta();
     description.keep_zeros =
         source_.is_pruned || has_pruned_weights(translation.graph().parameters, theta);
-    Builder builder = live_part(translation.graph(), translation.width(), outputs);
-    builder.description() = std::move(description);
-    return {std::move(builder).build(), Checkpoint(std::move(theta), file.metadata)};
+    std::optional<Classes> classes =
+        find_classes(translation.graph(), translation.translator().choices(), outputs);
+    if (!classes && mixes_labels_and_reals()) classes.emplace();
+    Builder builder = live_part(translation.graph(), translation.width(), outputs,
+                                classes ? std::span(classes->scores) : std::span<Ref>());
+    Metadata& metadata = description.metadata;
+    metadata.merge(Metadata(translation.translator().built_in()));
+    if (classes && !classes->labels.empty()) {
+      metadata[built_in::key("list of classes", {std::ssize(classes->labels)})] =
+          built_in::digest(classes->labels);
+    }
+    builder.description() = description;
+    if (classes) add_logits(builder, *classes, theta);
+    return {std::move(builder).build(), Checkpoint(std::move(theta), std::move(metadata))};
+  }
+
+  void describe_inputs(Translator& translator, Architecture::Description& description) const {
+    std::uint32_t column = 0;
+    for (std::size_t i = 0; i < batch_.inputs.size(); ++i) {
+      const TensorInfo& row = description.input_tensors.emplace_back(batch_.inputs[i].row);
+      const auto end = static_cast<std::uint32_t>(column + volume(row.shape));
+      if (is_long_integer(source_.file.graph.inputs[i].type)) {
+        translator.charge(volume(row.shape));
+        while (column < end) description.integer_inputs.push_back(column++);
+      }
+      column = end;
+    }
+  }
+
+  [[nodiscard]] bool mixes_labels_and_reals() const {
+    const std::vector<Port>& outputs = source_.file.graph.outputs;
+    const auto count = std::ranges::count_if(outputs, [](const Port& port) {
+      return port.type == Type::undefined || is_real(port.type);
+    });
+    return count > 0 && count < std::ssize(outputs);
   }
 
   [[nodiscard]] Precision precision() const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <unordered_map>
 #include <utility>
 
 #include "dagmill/limits.hpp"
@@ -144,6 +145,21 @@ Operation parse_operation(const Message& message, int depth) {
   return operation;
 }
 
+// PyTorch's exporter notes each initializer's kind in its ValueInfoProto.
+void read_kinds(const Message& message, Graph& graph) {
+  std::unordered_map<std::string_view, bool> was_trained;
+  for (const Message& value : message.messages(13)) {
+    for (const Message& entry : value.messages(4)) {
+      if (entry.text(1) != "pkg.torch.export.graph_signature.InputSpec.kind") continue;
+      was_trained[value.text(1)] = entry.text(2) == "PARAMETER";
+    }
+  }
+  for (StoredTensor& stored : graph.initializers) {
+    const auto entry = was_trained.find(stored.name);
+    if (entry != was_trained.end()) stored.was_trained = entry->second;
+  }
+}
+
 Graph parse_graph(const Message& message, int depth) {
   if (depth > limits::kNesting) refuse("graphs nest more than ", limits::kNesting, " deep");
   Graph graph{.name = message.text(2)};
@@ -158,6 +174,7 @@ Graph parse_graph(const Message& message, int depth) {
   }
   for (const Message& port : message.messages(11)) graph.inputs.push_back(parse_port(port));
   for (const Message& port : message.messages(12)) graph.outputs.push_back(parse_port(port));
+  read_kinds(message, graph);
   put_in_order(graph);
   return graph;
 }

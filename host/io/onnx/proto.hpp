@@ -52,6 +52,8 @@ struct StoredTensor {
   /// If the tensor is sparse, it has `dense_shape`, and `shape` is that of its values.
   std::shared_ptr<const StoredTensor> indices;
   Shape dense_shape;
+  /// Whether it was a parameter or a buffer of its module, where the exporter says so.
+  std::optional<bool> was_trained{};
 
   [[nodiscard]] const Shape& full_shape() const { return indices ? dense_shape : shape; }
 };

@@ -202,6 +202,7 @@ void Storage::scan(const StoredTensor& tensor, const Take& take) {
 
 std::vector<double> Storage::read(const StoredTensor& tensor) {
   std::vector<double> numbers;
+  numbers.reserve(std::min<std::size_t>(volume(tensor.shape), tensor.message.size()));
   scan(tensor, [&](std::span<const double> piece) {
     numbers.insert(numbers.end(), piece.begin(), piece.end());
   });

@@ -3,33 +3,16 @@
 #include <functional>
 #include <utility>
 
+#include "host/graph/built_in.hpp"
 #include "host/io/onnx/call.hpp"
 #include "host/io/onnx/operators.hpp"
 #include "host/io/onnx/precision.hpp"
 #include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
-namespace {
-
-// Not every exporter puts running statistics and masks where their use shows what they are.
-bool looks_fixed(const StoredTensor& stored) {
-  const std::string_view name = stored.name;
-  return looks_literal(stored) || name.ends_with("running_mean") || name.ends_with("running_var") ||
-         name.ends_with("mask");
-}
-
-}  // namespace
-
-bool looks_literal(const StoredTensor& stored) {
-  const std::string_view name = stored.name;
-  if (name.starts_with("val_")) return volume(stored.full_shape()) == 1;
-  const auto has = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
-  return stored.full_shape().empty() && (has("scalar_tensor") || has("_default") || has("_cast") ||
-                                         has("const") || has("__") || has(":") || has("/"));
-}
 
 Translator::Translator(Source& source, TensorBuilder::Mode mode, double allowance)
-    : source_(source), net_(mode), allowance_(allowance) {}
+    : source_(source), net_(mode), mode_(mode), allowance_(allowance) {}
 
 std::vector<Tensor> Translator::translate(const std::vector<Tensor>& inputs) {
   define_inputs(inputs);
@@ -46,6 +29,9 @@ void Translator::define_inputs(const std::vector<Tensor>& inputs) {
   // Those that an earlier translation found come first, so that θ is in the file's order.
   for (const StoredTensor& stored : graph.initializers) {
     if (source_.parameters.contains(&stored)) tensor({.stored = &stored});
+  }
+  for (const auto& [info, values] : source_.attribute_parameters) {
+    add_parameter(info.name, info.shape, *values);
   }
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     define(graph.inputs[i].name, {inputs[i], graph.inputs[i].type});
@@ -64,8 +50,40 @@ void Translator::run(const Operation& operation) {
     operator_of(operation).translate(call);
     call.check_all_read();
     note_precision(call);
+    if (mode_ == TensorBuilder::Mode::build) {
+      note_built_in(call);
+    } else {
+      roles_.note(call);
+    }
   } catch (const InputError& error) {
     refuse(describe(source_.file, operation), ": ", error.what());
+  }
+}
+
+// Scalars are the model's code, and shapes differ between exports of one model.
+void Translator::note_built_in(Call& call) {
+  const Operation& operation = call.operation();
+  const std::string_view type = operation.type;
+  const bool takes_indices =
+      type.starts_with("Gather") || type.starts_with("Scatter") || type == "ArrayFeatureExtractor";
+  const StoredTensor* applied_mask = std::exchange(applied_mask_, nullptr);
+  const Value* result = call.wants(0) ? find_if_defined(operation.outputs[0]) : nullptr;
+  for (std::size_t i = 0; i < call.input_count(); ++i) {
+    const StoredTensor* stored = call.has(i) ? call.value(i).stored : nullptr;
+    if (stored == nullptr || stored == applied_mask ||
+        (result != nullptr && result->stored == stored))
+      continue;
+    const std::string_view name = is_initializer(*stored) ? stored->name : operation.inputs[i];
+    const bool may_be_shape = call.is_setting(i)
+                                  ? !takes_indices
+                                  : is_long_integer(stored->type) && has_made_up_name(name);
+    if (stored->indices) {
+      built_in_[built_in::key(concat(name, ".indices"), stored->indices->shape)] =
+          built_in::digest(source_.storage.read(*stored->indices));
+    } else if (!is_parameter(*stored) && !may_be_shape && volume(stored->shape) > 1) {
+      std::string& digest = built_in_[built_in::key(name, stored->shape)];
+      if (digest.empty()) digest = built_in::digest(source_.storage.read(*stored));
+    }
   }
 }
 
@@ -98,11 +116,15 @@ void Translator::define(std::string_view name, Value value) {
   values_[name] = std::move(value);
 }
 
-bool Translator::is_parameter(const StoredTensor& stored) const {
+bool Translator::is_initializer(const StoredTensor& stored) const {
   const std::vector<StoredTensor>& initializers = source_.file.graph.initializers;
   const std::less<> before;
-  return is_real(stored.type) && !before(&stored, initializers.data()) &&
+  return !before(&stored, initializers.data()) &&
          before(&stored, initializers.data() + initializers.size());
+}
+
+bool Translator::is_parameter(const StoredTensor& stored) const {
+  return is_real(stored.type) && is_initializer(stored);
 }
 
 bool Translator::is_constant(const Value& value) const {
@@ -116,7 +138,7 @@ Tensor Translator::instantiate(const StoredTensor& stored) {
     source_.parameters.insert(&stored);
     origins_.push_back({.stored = &stored});
     values = net_.add_parameter(std::string(stored.name), stored.shape,
-                                !source_.fixed.contains(&stored) && !looks_fixed(stored));
+                                mode_ == TensorBuilder::Mode::count || !is_fixed(source_, stored));
   } else {
     charge(volume(stored.shape));
     values = net_.constant(stored.shape, source_.storage.read(stored));
@@ -158,8 +180,36 @@ Tensor Translator::add_parameter(std::string name, const Shape& shape,
   if (std::ssize(values) != volume(shape)) {
     refuse("'", name, "' has ", values.size(), " numbers, which do not fill ", to_string(shape));
   }
-  origins_.push_back({.values = &values});
-  return net_.add_parameter(std::move(name), shape);
+  const auto [entry, is_new] = attributes_.try_emplace(&values);
+  if (is_new) {
+    if (std::ranges::count(source_.attribute_parameters, &values, &AttributeParameter::values) ==
+        0) {
+      source_.attribute_parameters.push_back({{name, shape}, &values});
+    }
+    origins_.push_back({.values = &values});
+    entry->second = net_.add_parameter(std::move(name), shape);
+  }
+  return entry->second;
+}
+
+Tensor Translator::add_fixed(std::string name, const Shape& shape, std::vector<double> values) {
+  while (!fixed_names_.insert(name).second) name += '_';  // Nodes may share a name.
+  origins_.emplace_back();
+  return net_.add_parameter(std::move(name), shape, false, std::move(values));
+}
+
+Tensor Translator::mask(const StoredTensor& stored, std::string_view name) {
+  applied_mask_ = &stored;
+  source_.fixed.insert(&stored);
+  if (source_.parameters.contains(&stored)) return tensor({.stored = &stored});
+  const auto [entry, is_new] = masks_.try_emplace(&stored);
+  if (is_new) {
+    const bool is_counted = mode_ == TensorBuilder::Mode::count;
+    entry->second =
+        add_fixed(std::string(is_initializer(stored) ? stored.name : name), stored.shape,
+                  is_counted ? std::vector<double>() : source_.storage.read(stored));
+  }
+  return entry->second;
 }
 
 bool Translator::is_past_limit() const { return charged_ > allowance_ * limits::kImportNumbers; }
@@ -180,17 +230,19 @@ void Translator::check_size() const {
   }
 }
 
-std::vector<double> Translator::theta() const {
+std::vector<double> Translator::theta() {
   std::vector<double> result;
   result.reserve(static_cast<std::size_t>(net_.size().parameters));
   const auto append = [&](std::span<const double> piece) {
     result.insert(result.end(), piece.begin(), piece.end());
   };
-  for (const Origin& origin : origins_) {
+  for (std::size_t i = 0; i < origins_.size(); ++i) {
+    const Origin& origin = origins_[i];
     if (origin.stored) {
       source_.storage.scan(*origin.stored, append);
     } else {
-      append(*origin.values);
+      append(origin.values != nullptr ? *origin.values
+                                      : net_.builder().data().parameters[i].defaults);
     }
   }
   return result;

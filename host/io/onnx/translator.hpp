@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "dagmill/tensor_builder.hpp"
+#include "host/io/onnx/classes.hpp"
 #include "host/io/onnx/proto.hpp"
+#include "host/io/onnx/roles.hpp"
 #include "host/io/onnx/storage.hpp"
 
 namespace dagmill::onnx {
@@ -34,14 +36,28 @@ struct Value {
   }
 };
 
+enum class MaskValues : std::uint8_t {
+  zeros_and_ones,
+  zeros_or_ones,
+  additive,  ///< Some are so far below zero that they hide a score.
+  other,
+};
+
+/// A trainable parameter whose values are an attribute's.
+struct AttributeParameter {
+  TensorInfo tensor;
+  const std::vector<double>* values;
+};
+
 /// A file being imported, and what each translation of it has found out for the next.
 struct Source {
   File file;
   Storage storage;
   std::unordered_set<const StoredTensor*> parameters;  ///< The initializers that are used as such.
+  std::vector<AttributeParameter> attribute_parameters;
   std::unordered_set<const StoredTensor*> fixed;
-  /// For each tensor that was looked at as a mask, its bits, or nothing if it has other numbers.
-  std::unordered_map<const StoredTensor*, std::optional<std::vector<bool>>> bits;
+  std::unordered_map<const StoredTensor*, MaskValues> mask_values;  ///< Of those looked at.
+  bool is_from_scikit_learn = false;
   bool is_pruned = false;
   bool needs_float64 = false;
   /// How many times larger a tensor would have had to be for the last Reshape that failed.
@@ -81,6 +97,15 @@ class Translator {
   std::vector<double> read(const Value& value);
   /// A trainable parameter whose values are an attribute's.
   Tensor add_parameter(std::string name, const Shape& shape, const std::vector<double>& values);
+  /// A fixed parameter with these values as its defaults. It follows all that have none.
+  Tensor add_fixed(std::string name, const Shape& shape, std::vector<double> values);
+  /// A stored tensor of any kind as a fixed parameter. `name` serves if it is no initializer.
+  Tensor mask(const StoredTensor& stored, std::string_view name);
+  [[nodiscard]] bool is_initializer(const StoredTensor& stored) const;
+
+  std::vector<Choice>& choices() { return choices_; }
+  /// The digests of the tensors that have become structure; see host/graph/built_in.hpp.
+  [[nodiscard]] const Metadata& built_in() const { return built_in_; }
 
   /// Counts numbers that are about to be worked on at import, and refuses more than the limit.
   void charge(std::int64_t numbers);
@@ -88,10 +113,10 @@ class Translator {
   /// Throws InputError if the network is too large to be built.
   void check_size() const;
   /// Reads the values of all parameters.
-  [[nodiscard]] std::vector<double> theta() const;
+  [[nodiscard]] std::vector<double> theta();
 
  private:
-  /// Where a parameter's values are: in one of the two.
+  /// Where a parameter's values are: in one of the two, or else in its defaults.
   struct Origin {
     const StoredTensor* stored = nullptr;
     const std::vector<double>* values = nullptr;
@@ -99,19 +124,24 @@ class Translator {
 
   [[nodiscard]] bool is_parameter(const StoredTensor& stored) const;
   Tensor instantiate(const StoredTensor& stored);
+  void note_built_in(Call& call);
 
   Source& source_;
   TensorBuilder net_;
   std::unordered_map<std::string_view, Value> values_;
   std::unordered_map<const StoredTensor*, Tensor> tensors_;
+  std::unordered_map<const StoredTensor*, Tensor> masks_;
+  const StoredTensor* applied_mask_ = nullptr;  // By the operation at hand.
+  std::unordered_map<const std::vector<double>*, Tensor> attributes_;
+  std::unordered_set<std::string> fixed_names_;
   std::vector<Origin> origins_;
+  std::vector<Choice> choices_;
+  Metadata built_in_;
+  RoleFinder roles_;
+  TensorBuilder::Mode mode_;
   double allowance_;
   double charged_ = 0;
   double moved_ = 0;
 };
-
-/// Whether an initializer is one number under a name that an exporter has made up, and so a literal
-/// of the model's code. A scalar that was learned has the name that its author gave it.
-bool looks_literal(const StoredTensor& stored);
 
 }  // namespace dagmill::onnx

@@ -22,6 +22,15 @@ void bind_columns(nb::module_& module) {
           "labels"_a);
   module.def("input_schema", input_schema, "architecture"_a);
   module.def("output_schema", output_schema, "architecture"_a);
+  module.def("class_schema", class_schema, "architecture"_a);
+  module.def(
+      "check_integer_inputs",
+      [](const Architecture& architecture, const Vector<double>& values, std::size_t columns,
+         std::string_view precision, std::size_t first_row, std::size_t first_column) {
+        check_integer_inputs(architecture, {values.data(), values.size() / columns, columns},
+                             parse_precision(precision), first_row, first_column);
+      },
+      "architecture"_a, "values"_a, "columns"_a, "precision"_a, "first_row"_a, "first_column"_a);
   module.def(
       "align_members",
       [](std::vector<Model> members) {

@@ -42,6 +42,8 @@ void bind_architecture(nb::module_& module) {
       .def_prop_ro("input_count", &Architecture::input_count, "The width of a row of inputs.")
       .def_prop_ro("output_count", &Architecture::output_count, "The width of a row of outputs.")
       .def_prop_ro("parameter_count", &Architecture::parameter_count, "The length of theta.")
+      .def_prop_ro("short_parameter_count", &Architecture::short_parameter_count,
+                   "The length of a theta that leaves out the masks and scalers at its end.")
       .def_prop_ro("edge_count", &Architecture::edge_count, "The edges stored, zeros included.")
       .def_prop_ro(
           "node_count", [](Self self) { return self.nodes().size(); }, "Inputs aside.")
@@ -58,6 +60,12 @@ void bind_architecture(nb::module_& module) {
       .def_prop_ro(
           "output_tensors", [](Self self) { return shapes_of(self.description().output_tensors); },
           "How a row of outputs divides into named tensors; empty for a plain vector.")
+      .def_prop_ro(
+          "integer_inputs", [](Self self) { return self.description().integer_inputs; },
+          "The columns of a row of inputs that hold integers, which are never rounded.")
+      .def_prop_ro(
+          "classes", [](Self self) { return self.description().classes; },
+          "If the outputs hold a classifier's label, the labels that it chooses from; else None.")
       .def_prop_ro(
           "precision", [](Self self) { return to_string(self.description().precision); },
           "What it computes in unless told otherwise: 'float32' or 'float64'.")

@@ -55,7 +55,8 @@ PlainCall::PlainCall(const Evaluator& evaluator)
     : evaluator_(&evaluator),
       input_count_(evaluator.model().input_count()),
       output_count_(evaluator.model().output_count()),
-      precision_(evaluator.options().precision.value_or(Precision::float32)) {
+      precision_(evaluator.options().precision.value_or(Precision::float32)),
+      has_integers_(!evaluator.model().architecture().description().integer_inputs.empty()) {
   const nb::module_ numpy = nb::module_::import_("numpy");
   array_type_ = numpy.attr("ndarray");
   make_empty_ = numpy.attr("empty");
@@ -75,7 +76,7 @@ nb::object PlainCall::attempt_as(nb::handle rows, nb::handle out) const {
   const Buffer<const T> inputs(rows);
   if (!inputs.holds_rows_of(input_count_)) {
     using Other = std::conditional_t<std::is_same_v<T, float>, double, float>;
-    if (!Buffer<const Other>(rows).holds_rows_of(input_count_)) return nb::none();
+    if (has_integers_ || !Buffer<const Other>(rows).holds_rows_of(input_count_)) return nb::none();
     return attempt_as<T>(rows.attr("astype")(dtype_), out);
   }
 

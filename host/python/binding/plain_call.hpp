@@ -23,6 +23,7 @@ class PlainCall {
   std::size_t input_count_;
   std::size_t output_count_;
   Precision precision_;
+  bool has_integers_;  // Then rows of another type need the check of the general path.
   nb::object array_type_;
   nb::object make_empty_;
   nb::object dtype_;

@@ -13,10 +13,12 @@ from . import _core
 from ._columns import is_one_column
 from ._errors import InputError
 from ._lazy_rows import PIECE_VALUES, LazyRows, pieces, take
-from ._libraries import Array, Shape, library_of, to_numpy
+from ._libraries import Array, Shape, library_of, to_numpy, to_vector
 from ._signature import Signature
 
 _Write: TypeAlias = Callable[[_core.View, _core.View], None]
+_SURELY_EXACT = 2**24
+"""Any precision holds the integers below this."""
 
 
 class Batch:
@@ -74,21 +76,20 @@ class Batch:
         view = self.library.view(array)
         return view if view.has_row_layout else self.library.view(self.library.copy(array))
 
-    def targets(self, values: Array) -> Array:
+    def targets(self, values: Array, loss: str = "mse") -> Array:
         """Targets or gradients as rows, whether flat or in the shapes and names of the outputs.
 
         A vector is a column, or the row of a single input.
         """
         signature, leading = self._signature, self.input_shape[:-1]
         shapes = signature.output_tensors.values()
+        columns = signature.output_columns if loss == "mse" else signature.class_columns
         if isinstance(values, Mapping):
             pairs = zip(signature.output_keys.pick(values), shapes, strict=True)
             array = self._join([_flatten_tensor(self._adopt_rows(v), s, leading) for v, s in pairs])
         else:
             is_column = leading and is_one_column(values)  # Class indices go by any name.
-            array = self._adopt_rows(
-                values if is_column else signature.output_columns.arrange(values)
-            )
+            array = self._adopt_rows(values if is_column else columns.arrange(values))
             if len(shapes) == 1 and array.ndim != len(leading) + 1:
                 [shape] = shapes
                 array = _flatten_tensor(array, shape, leading)
@@ -115,11 +116,11 @@ class Batch:
             yield span, self.view(take(self.rows, span)), self.view(take(targets, span))
 
     def mean(
-        self, losses_of: Callable[[_core.View, _core.View], list[float]], targets: Array
+        self, losses_of: Callable[[_core.View, _core.View], list[float]], targets: Array, loss: str
     ) -> list[float]:
         """Each member's loss, given a function of views of inputs and targets."""
         losses, sizes = [], []
-        for span, inputs, wanted in self.in_pieces(self.targets(targets)):
+        for span, inputs, wanted in self.in_pieces(self.targets(targets, loss)):
             losses.append(losses_of(inputs, wanted))
             sizes.append(span.stop - span.start)
         return losses[0] if len(losses) == 1 else list(map(float, np.average(losses, 0, sizes)))
@@ -187,6 +188,29 @@ class Batch:
             return self.adopt(array)
         return LazyRows(tuple(shape), lambda rows: self.adopt(taker(rows)))
 
+    def _adopt_inputs(self, given: Array, first_column: int, columns: int) -> Array:
+        """As `_adopt_rows`, for some columns of the inputs. Refuses to round an integer input."""
+        array = self._adopt_rows(given)
+        size = math.prod(array.shape) if self._signature.has_integers else 0
+        is_converted = not str(getattr(given, "dtype", "")).endswith(self.dtype)
+        if size == 0 or columns == 0 or size % columns != 0 or not is_converted:
+            return array
+
+        def check(rows: Array, first_row: int) -> None:
+            architecture, values = self._signature.architecture, to_vector(rows)
+            _core.check_integer_inputs(
+                architecture, values, columns, self.dtype, first_row, first_column
+            )
+
+        if isinstance(array, LazyRows):
+            taker = library_of(given).row_taker(given)
+            assert taker is not None
+            for span in pieces([array]):
+                check(taker(span), span.start)
+        elif not abs(array).max() < _SURELY_EXACT:  # Spares most calls a copy to the host.
+            check(given, 0)
+        return array
+
     def _join(self, parts: list[Array]) -> Array:
         """Side by side."""
         if len(parts) == 1:
@@ -198,8 +222,8 @@ class Batch:
 
     def _flatten(self, x: Array) -> Array:
         """Makes the last axis a row, where `x` has the shape of the model's one input tensor."""
-        array = self._adopt_rows(self._signature.input_columns.arrange(x))
         count = self._signature.input_count
+        array = self._adopt_inputs(self._signature.input_columns.arrange(x), 0, count)
         shape = tuple(array.shape)
         is_flat = shape[-1:] == (count,)
         if is_flat and (len(shape) <= 2 or (len(shape) == 3 and shape[0] == self.members)):
@@ -220,9 +244,10 @@ class Batch:
         if not shapes:
             raise InputError("the model does not name its inputs; pass them as one array")
         parts: list[Array] = []
-        values = self._signature.input_keys.pick(x)
+        values, column = self._signature.input_keys.pick(x), 0
         for (name, shape), value in zip(shapes.items(), values, strict=True):
-            array = self._adopt_rows(value)
+            array = self._adopt_inputs(value, column, math.prod(shape))
+            column += math.prod(shape)
             leading = _leading_axes(tuple(array.shape), shape)
             if leading is None or (parts and leading != tuple(parts[0].shape[:-1])):
                 rows = list(parts[0].shape[:-1]) if parts else ["rows"]

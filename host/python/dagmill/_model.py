@@ -71,7 +71,7 @@ class Model(Training):
         self._has_checkpoint = source.has_checkpoint
         self._uncompiled: _core.Model | None = source
         self._compiled: _core.Evaluator | None = None
-        self._backpropagator = None
+        self._gradients = {}
         self._attempt_plain_call: Callable[[Array, Array], Array] = _decline
 
     def _compile(self) -> None:
@@ -173,8 +173,9 @@ class Model(Training):
         """The mean loss over the rows, without ever holding all outputs.
 
         Targets are as wide as the outputs or, for ``cross_entropy`` and ``accuracy``, a vector of
-        class indices. The result is a float, or one for each of `checkpoints`. It is NaN where an
-        output is not finite, and for a checkpoint that `active` skips.
+        class indices; for a classifier, of its `architecture.classes`. The result is a float, or
+        one for each of `checkpoints`. It is NaN where an output is not finite or a target is NaN,
+        and for a checkpoint that `active` skips.
         """
         batch = self._batch(x, checkpoints, active)
         values = batch.mean(
@@ -182,6 +183,7 @@ class Model(Training):
                 loss, inputs, wanted, batch.checkpoints, batch.library.stream, batch.active
             ),
             targets,
+            loss,
         )
         return values[0] if checkpoints is None else batch.losses(values)
 
@@ -190,13 +192,15 @@ class Model(Training):
         return self._signature.split_outputs(y)
 
     def set_checkpoint(self, checkpoint: CheckpointLike) -> None:
-        """Binds new weights, compiling again only if it must. Calls in flight keep the old ones."""
+        """Binds new weights, compiling only where that pays. Calls in flight keep the old ones."""
         values = _checkpoint.to_core(checkpoint)
-        self._evaluator.set_checkpoint(values)
-        if self._backpropagator is not None:
-            self._backpropagator.set_checkpoint(values)
-        if self._uncompiled is not None:
-            self._go_live(self._evaluator)
+        try:
+            self._evaluator.set_checkpoint(values)
+            if self._uncompiled is not None:
+                self._go_live(self._evaluator)
+        finally:  # Ctrl-C arrives once the weights are bound.
+            for gradients in list(self._gradients.values()):
+                gradients.is_stale = True
 
     def to(
         self,

@@ -81,8 +81,8 @@ class Population(Sequence[Model]):
         """Each member's mean loss over the rows, without ever holding all outputs.
 
         Targets are [rows, outputs] or [members, rows, outputs]; ``cross_entropy`` and ``accuracy``
-        also take a vector of class indices. NaN flags a member with an output that is not finite,
-        or one that `active` skips.
+        also take a vector of class indices, or of a classifier's labels. NaN flags a member with
+        an output that is not finite, or one that `active` skips.
         """
         batch = self._batch(x, active)
         values = batch.mean(
@@ -90,6 +90,7 @@ class Population(Sequence[Model]):
                 loss, inputs, wanted, batch.library.stream, batch.active
             ),
             targets,
+            loss,
         )
         return batch.losses(values)
 

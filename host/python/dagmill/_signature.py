@@ -14,6 +14,8 @@ class Signature:
     """What a row of inputs and a row of outputs consist of."""
 
     def __init__(self, architecture: _core.Architecture) -> None:
+        self.architecture = architecture
+        self.has_integers = bool(architecture.integer_inputs)
         self.input_count = architecture.input_count
         self.output_count = architecture.output_count
         self.input_tensors = architecture.input_tensors
@@ -29,6 +31,12 @@ class Signature:
         self.output_columns = Columns(
             "outputs", self.output_count, lambda: _core.output_schema(architecture)
         )
+        self.class_columns = self.output_columns
+        """Those of the targets of cross-entropy and accuracy."""
+        if classes := architecture.classes:
+            self.class_columns = Columns(
+                "classes", len(classes), lambda: _core.class_schema(architecture)
+            )
 
     def split_outputs(self, outputs: Array) -> dict[str, Array]:
         """Views of `outputs`, one for each output tensor; `y` where the model names none."""

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Iterable
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, overload
 
 import numpy as np
@@ -18,6 +21,29 @@ from ._options import Options
 from ._signature import Signature
 
 
+class _Gradients:
+    """A backpropagator that fetches the model's checkpoint itself, so the two never disagree."""
+
+    def __init__(self) -> None:
+        self.is_stale = False
+        self._lock = threading.RLock()
+        self._backpropagator: _core.Backpropagator | None = None
+
+    @contextlib.contextmanager
+    def of(self, model: Training) -> Iterator[_core.Backpropagator]:
+        with self._lock:
+            # Whatever cuts this short leaves none, rather than one with old weights.
+            current, self._backpropagator = self._backpropagator, None
+            if current is None:
+                self.is_stale = False
+                current = _core.Backpropagator(model._source, model._options.to_core())
+            elif self.is_stale:
+                self.is_stale = False
+                current.set_checkpoint(model._source.checkpoint)
+            self._backpropagator = current
+            yield current
+
+
 class Training(abc.ABC):
     """A base of Model."""
 
@@ -25,7 +51,8 @@ class Training(abc.ABC):
     _signature: Signature
     _options: Options
     _precision: str
-    _backpropagator: _core.Backpropagator | None
+    _gradients: dict[int, _Gradients]
+    """By process, since a forked child may find its parent's in use."""
 
     @property
     @abc.abstractmethod
@@ -50,24 +77,24 @@ class Training(abc.ABC):
         It is 0 for fixed parameters, and for zero weights if the architecture keeps zeros. With
         `inputs`, the result is a pair, whose second is the gradient for x, as [rows, inputs].
         """
-        if self._backpropagator is None:
-            self._backpropagator = _core.Backpropagator(self._source, self._options.to_core())
         batch = Batch(self._signature, self._precision, x)
         library, count = batch.library, self._architecture.parameter_count
         for_theta, for_x = None, []
-        for span, rows, for_outputs in batch.in_pieces(batch.targets(dy)):
-            share = library.allocate((1, count), batch.dtype)
-            if inputs:
-                shape = span.stop - span.start, self._signature.input_count
-                for_x.append(library.allocate(shape, batch.dtype))
-            self._backpropagator.gradient(
-                rows,
-                for_outputs,
-                library.view(share),
-                library.view(for_x[-1]) if inputs else None,
-                library.stream,
-            )
-            for_theta = share if for_theta is None else for_theta + share
+        gradients = self._gradients.setdefault(os.getpid(), _Gradients())
+        with gradients.of(self) as backpropagator:
+            for span, rows, for_outputs in batch.in_pieces(batch.targets(dy)):
+                share = library.allocate((1, count), batch.dtype)
+                if inputs:
+                    shape = span.stop - span.start, self._signature.input_count
+                    for_x.append(library.allocate(shape, batch.dtype))
+                backpropagator.gradient(
+                    rows,
+                    for_outputs,
+                    library.view(share),
+                    library.view(for_x[-1]) if inputs else None,
+                    library.stream,
+                )
+                for_theta = share if for_theta is None else for_theta + share
         assert for_theta is not None
         for_theta = for_theta.reshape(count)
         if not inputs:
@@ -109,7 +136,7 @@ class Training(abc.ABC):
         if epochs < 0 or batch_size < 1 or seed < 0:
             raise InputError("epochs and seed must be at least 0, and batch_size at least 1")
         batch = Batch(self._signature, self._precision, x)
-        wanted = batch.targets(targets)
+        wanted = batch.targets(targets, loss)
         trainer = _core.Trainer(
             self._source,
             self._options.to_core(),

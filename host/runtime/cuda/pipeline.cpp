@@ -62,7 +62,7 @@ template <typename T, typename Row>
 class Lane {
  public:
   static constexpr std::size_t kAlignment = 256;
-  static constexpr std::size_t kPaddingBytes = 6 * kAlignment;
+  static constexpr std::size_t kPaddingBytes = 7 * kAlignment;
 
   /// For arrays on the host it leases a channel; otherwise it uses the caller's stream.
   Lane(Gpu& gpu, const Work<Row>& work, std::size_t bytes, int threads)
@@ -88,7 +88,7 @@ class Lane {
     if (channel_) copy(buffer_.as<std::byte>(), channel_->pinned, used_, cudaMemcpyHostToDevice);
     if (!work_.call->active.empty()) {
       device.active = work_.call->active.subspan(piece.first_job, piece.jobs);
-      device.device_active = stage_flags(device.active);
+      device.device_active = stage_list(device.active);
     }
 
     device.outputs = {{nullptr, piece.rows, output_count}, piece.jobs};
@@ -158,17 +158,19 @@ class Lane {
     return staged;
   }
 
-  const std::uint8_t* stage_flags(std::span<const std::uint8_t> flags) {
-    auto* staged = take<std::uint8_t>(flags.size());
-    send(gpu_, std::vector(flags.begin(), flags.end()), staged, stream_);
+  template <typename Item>
+  const Item* stage_list(std::span<const Item> items) {
+    auto* staged = take<Item>(items.size());
+    send(gpu_, std::vector(items.begin(), items.end()), staged, stream_);
     return staged;
   }
 
   void deliver(const Piece& piece, const DeviceWork<T>& device, StackView<const T> targets) {
     if (work_.loss) {
       device_sums_ = take<double>(piece.jobs * loss_scratch_size(piece.rows));
-      check(add_losses<T>(*work_.loss, device.outputs, targets, device.device_active, device_sums_,
-                          stream_),
+      const double* labels = work_.labels.empty() ? nullptr : stage_list(work_.labels);
+      check(add_losses<T>(*work_.loss, device.outputs, targets, labels, device.device_active,
+                          device_sums_, stream_),
             "reducing losses");
       pending_ = piece;
     } else if (channel_) {
@@ -289,7 +291,7 @@ void run_in_pieces(Gpu& gpu, const Resident<T>& resident, const Work<Row>& work,
   while (true) {
     const Piece size =
         largest_piece(total, work.jobs(), work.rows(), work.checkpoints.has_value(), budget);
-    const std::size_t bytes = buffer.bytes(size.jobs, size.rows);
+    const std::size_t bytes = buffer.bytes(size.jobs, size.rows) + work.labels.size_bytes();
     try {
       return run_pieces(gpu, resident, work, output_count, threads, size,
                         bytes == 0 ? 0 : bytes + Lane<T, Row>::kPaddingBytes);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "host/io/onnx/masks.hpp"
 #include "host/io/onnx/operators.hpp"
 #include "host/io/onnx/precision.hpp"
 #include "host/io/onnx/row_step.hpp"
@@ -13,10 +14,6 @@ namespace dagmill::onnx {
 namespace {
 
 using Elements = std::span<const double>;
-
-// Below this share of kept weights, a mask takes edges away. Above it, a layer runs fastest as a
-// dense group, so its masked edges stay, with a constant 0 for a weight.
-constexpr double kSparseDensity = 0.2;
 
 // Folds if it can, and otherwise builds nodes from the inputs.
 template <typename Build>
@@ -33,64 +30,12 @@ void compute(Call& call, const char* expression, const Call::Fold& element) {
   });
 }
 
-// The numbers of a stored tensor, if all are 0 (of either sign) or 1.
-const std::optional<std::vector<bool>>& bits_of(Source& source, const StoredTensor& stored) {
-  const auto [entry, is_new] = source.bits.try_emplace(&stored, std::in_place);
-  std::optional<std::vector<bool>>& bits = entry->second;
-  if (!is_new) return bits;
-  source.storage.scan(stored, [&](Elements piece) {
-    for (const double number : piece) {
-      if (number != 0 && number != 1) bits.reset();
-      if (!bits) return;
-      bits->push_back(number == 1);
-    }
-  });
-  return bits;
-}
-
-// Zeros and ones beside weights of the same size are a mask if both occur, which neither trained
-// weights nor an untrained scale show, or if the pair is named as torch.nn.utils.prune names it.
-const std::vector<bool>* as_mask(Call& call, const Value& weights, const Value& mask) {
-  const bool is_weights = weights.stored ? !call.translator().is_constant(weights)
-                                         : weights.tensor.dependence() == Dependence::parameters;
-  const std::int64_t size = volume(broadcast_shape(weights.shape(), mask.shape()));
-  if (!is_weights || !mask.stored || mask.stored->indices || volume(mask.shape()) != size ||
-      volume(weights.shape()) != size) {
-    return nullptr;
-  }
-  const auto& bits = bits_of(call.translator().source(), *mask.stored);
-  if (!bits) return nullptr;
-  const bool is_named = mask.stored->name.ends_with("_mask") && weights.stored != nullptr &&
-                        weights.stored->name.ends_with("_orig");
-  const bool has_both =
-      std::adjacent_find(bits->begin(), bits->end(), std::not_equal_to()) != bits->end();
-  return is_named || has_both ? &*bits : nullptr;
-}
-
-Tensor masked(const Tensor& weights, const std::vector<bool>& mask) {
-  Shape kept;
-  for (std::int64_t i = 0; i < weights.size(); ++i) {
-    if (mask[i]) kept.push_back(i);
-  }
-  if (static_cast<double>(kept.size()) < kSparseDensity * static_cast<double>(mask.size())) {
-    return Tensor::sparse(weights.shape(), kept, weights.reshape({-1}).gather(0, kept));
-  }
-  if (weights.is_placeholder() || kept.size() == mask.size()) return weights;
-  std::vector<Ref> refs = weights.refs();
-  for (std::size_t i = 0; i < refs.size(); ++i) {
-    if (!mask[i]) refs[i] = Ref::zero();
-  }
-  return {weights.shape(), std::move(refs), weights.dependence()};
-}
-
 void multiply(Call& call) {
   const StoredTensor* first = call.value(0).stored;
   const std::size_t likelier = first != nullptr && first->name.ends_with("mask") ? 0 : 1;
   for (const std::size_t side : {likelier, 1 - likelier}) {
-    if (const std::vector<bool>* mask = as_mask(call, call.value(1 - side), call.value(side))) {
-      call.translator().source().is_pruned = true;
-      const Shape shape = broadcast_shape(call.value(0).shape(), call.value(1).shape());
-      return call.set(masked(call.input(1 - side).reshape(shape), *mask));
+    if (const std::optional<Tensor> product = apply_mask(call, 1 - side, side)) {
+      return call.set(*product);
     }
   }
   if (!call.can_fold()) note_products(call);

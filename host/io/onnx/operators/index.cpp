@@ -236,8 +236,9 @@ Value arg_extreme(Call& call, Reduce extreme, const Tensor& x, std::int64_t axis
              prefer_last ? -1 : count, ")"));
   const Tensor offers = net.map(offer, std::array{x, net.reduce(extreme, x, {axis}),
                                                   places_along(call, count, axis, x.rank())});
-  return {
-      net.reduce(prefer_last ? Reduce::max : Reduce::min, offers, {axis}), Type::int64, {}, count};
+  const Tensor picks = net.reduce(prefer_last ? Reduce::max : Reduce::min, offers, {axis});
+  call.translator().choices().push_back({picks, x.move_axis(axis, -1), extreme});
+  return {picks, Type::int64, {}, count};
 }
 
 Tensor look_up(Call& call, const Tensor& table, const Value& indices) {
@@ -247,14 +248,15 @@ Tensor look_up(Call& call, const Tensor& table, const Value& indices) {
   const Tensor entries = table.slice(0, 0, indices.choices);
   const Tensor places = places_along(call, indices.choices, 0, 1);
   Translator& translator = call.translator();
-  if (translator.is_constant({entries}) &&
-      translator.numbers({entries}) == translator.numbers({places})) {
-    return indices.tensor;
-  }
+  std::vector<double> labels;
+  if (translator.is_constant({entries})) labels = translator.numbers({entries});
+  if (labels == translator.numbers({places})) return indices.tensor;
   const Tensor picked =
       call.net().map(Function::of_arguments("where(equal(a[0], a[1]), a[2], 0)"),
                      std::array{indices.tensor.reshape({-1, 1}), places, entries});
-  return call.net().reduce(Reduce::sum, picked, {1}).reshape(indices.shape());
+  const Tensor result = call.net().reduce(Reduce::sum, picked, {1}).reshape(indices.shape());
+  translator.choices().push_back({result, indices.tensor, std::nullopt, std::move(labels)});
+  return result;
 }
 
 std::span<const Operator> index_operators() { return kOperators; }

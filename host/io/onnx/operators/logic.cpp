@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "host/io/onnx/masks.hpp"
 #include "host/io/onnx/operators.hpp"
 #include "host/io/onnx/row_step.hpp"
 #include "host/layers/formula.hpp"
@@ -70,7 +71,10 @@ void is_infinite(Call& call) {
 
 void where(Call& call) {
   const Tensor first = call.input(1);
-  call.set(0, {select(call, call.value(0), first, call.input(2)), call.value(1).type});
+  const Tensor second = call.input(2);
+  const bool is_zero = call.is_literal(2) && second.rank() <= first.rank() && call.number(2) == 0;
+  const std::optional<Tensor> masked = is_zero ? apply_mask(call, 1, 0) : std::nullopt;
+  call.set(0, {masked ? *masked : select(call, call.value(0), first, second), call.value(1).type});
 }
 
 // The result depends on whether input `kLesser` is less than the other.

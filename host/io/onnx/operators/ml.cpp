@@ -18,9 +18,20 @@ Tensor features(Call& call) {
   return x.rank() == 2 ? x : x.reshape({-1, x.extent(-1)});
 }
 
+// Of the names of the parameters that an operation's attributes become.
+std::string prefix_of(const Operation& operation) {
+  return std::string(operation.name.empty() ? operation.outputs[0] : operation.name);
+}
+
+Tensor fixed_attribute(Call& call, const char* name, double absent) {
+  const std::vector<double>& numbers = call.reals(name);
+  if (numbers.empty()) return call.net().constant(absent);
+  return call.translator().add_fixed(concat(prefix_of(call.operation()), ".", name),
+                                     {std::ssize(numbers)}, numbers);
+}
+
 Tensor linear_scores(Call& call, const Tensor& x) {
-  const Operation& operation = call.operation();
-  const std::string prefix(operation.name.empty() ? operation.outputs[0] : operation.name);
+  const std::string prefix = prefix_of(call.operation());
   const std::vector<double>& coefficients = call.reals("coefficients");
   const std::vector<double>& intercepts = call.reals("intercepts");
   const std::int64_t outputs = std::ssize(coefficients) / std::max<std::int64_t>(x.extent(1), 1);
@@ -67,12 +78,8 @@ void linear_classifier(Call& call) {
 
 void scaler(Call& call) {
   TensorBuilder& net = call.net();
-  const auto constants = [&](std::string_view name, double absent) {
-    const std::vector<double>& numbers = call.reals(name);
-    return numbers.empty() ? net.constant(absent) : net.constant({std::ssize(numbers)}, numbers);
-  };
-  const Tensor centred = net.subtract(call.input(0), constants("offset", 0));
-  call.set(0, {net.multiply(centred, constants("scale", 1)), Type::float32});
+  const Tensor centred = net.subtract(call.input(0), fixed_attribute(call, "offset", 0));
+  call.set(0, {net.multiply(centred, fixed_attribute(call, "scale", 1)), Type::float32});
 }
 
 void normalizer(Call& call) {
@@ -112,8 +119,10 @@ void zip_map(Call& call) {
 }
 
 void binarizer(Call& call) {
-  const std::string passes = "less(" + formula_text(call.real("threshold", 0)) + ", x)";
-  call.set(call.net().map(formula(false_for_nan(passes)), call.input(0)));
+  const Tensor threshold = fixed_attribute(call, "threshold", 0);
+  if (threshold.size() > 1) refuse("the attribute 'threshold' must be one value, not a list");
+  call.set(call.net().map(Function::of_arguments(false_for_nan("less(a[1], a[0])")),
+                          std::array{call.input(0), threshold.reshape({})}));
 }
 
 void linear_regressor(Call& call) {

@@ -1,0 +1,79 @@
+#include "host/runtime/recent_programs.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "host/compile/needed_work.hpp"
+
+namespace dagmill {
+namespace {
+
+constexpr double kMarkedGain = 1.2;
+// Beyond the two that alternating needs.
+constexpr std::size_t kMostPrograms = 16;
+constexpr std::size_t kMostBytes = std::size_t{256} << 20;
+
+std::size_t zeros_of(const Member& member) {
+  const auto count = [](const auto& weights) { return std::ranges::count(weights, 0); };
+  return static_cast<std::size_t>(std::visit(count, member.weights));
+}
+
+double work_of(const Member& member) {
+  return std::visit(
+      [&](const auto& weights) { return needed_work(member.program(), std::span(weights)); },
+      member.weights);
+}
+
+std::size_t bytes_of(const Compiled& compiled) {
+  const auto bytes = [](const Program& program) {
+    return program.bytes() + std::span(program.weight_refs).size_bytes();
+  };
+  return bytes(compiled.program) + (compiled.blocked ? bytes(*compiled.blocked) : 0) +
+         (compiled.uniforms ? bytes(compiled.uniforms->program) : 0) +
+         compiled.assumptions.values.size();
+}
+
+}  // namespace
+
+Member RecentPrograms::bind(const Member& current, const Model& model, const Options& options) {
+  if (entries_.empty()) entries_.push_back({current.compiled, zeros_of(current)});
+  ++calls_;
+  for (Entry& entry : entries_) {
+    std::optional<Member> member = rebind(entry.compiled, model, options);
+    if (!member) continue;
+    // Counting zeros is quick, and spares an ordinary swap the walk through every edge.
+    const std::size_t zeros = options.tuning.specialize ? zeros_of(*member) : 0;
+    if (zeros > entry.own_zeros && zeros != entry.last_zeros) {
+      if (!entry.own_work) entry.own_work = work_of(current);
+      if (work_of(*member) * kMarkedGain < *entry.own_work) break;
+      entry.last_zeros = zeros;
+    }
+    entry.last_use = calls_;
+    return std::move(*member);
+  }
+
+  if (!entries_[0].own_work) entries_[0].own_work = work_of(current);
+  Member member = compile(model, options);
+  ++compilations_;
+  add(member);
+  return member;
+}
+
+void RecentPrograms::add(const Member& member) {
+  entries_.push_back({.compiled = member.compiled,
+                      .own_zeros = zeros_of(member),
+                      .own_work = work_of(member),
+                      .last_use = calls_});
+  std::ranges::sort(entries_, std::greater(), &Entry::last_use);
+  std::size_t kept = 0;
+  for (std::size_t bytes = 0; kept < std::min(entries_.size(), kMostPrograms); ++kept) {
+    bytes += bytes_of(*entries_[kept].compiled);
+    if (kept >= 2 && bytes > kMostBytes) break;
+  }
+  entries_.resize(kept);
+  // Of equals, the latest comes first: the others may be those that it has just replaced.
+  std::ranges::stable_sort(entries_, {},
+                           [](const Entry& entry) { return entry.compiled->program.edge_count; });
+}
+
+}  // namespace dagmill
