@@ -2,7 +2,8 @@
 # code on the harness.
 
 add_library(conformance_suite OBJECT
-  backend.cpp calls_test.cpp gradient_test.cpp members_test.cpp numbers_test.cpp panels_test.cpp ways_test.cpp)
+  backend.cpp calls_test.cpp classes_test.cpp gradient_test.cpp members_test.cpp numbers_test.cpp
+  panels_test.cpp ways_test.cpp weights_test.cpp)
 dagmill_configure_tests(conformance_suite)
 
 if(DAGMILL_SANITIZE)

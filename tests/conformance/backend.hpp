@@ -87,6 +87,9 @@ void PrintTo(const Backend& backend, std::ostream* stream);
 void add_both_precisions(std::vector<Backend>& backends, const std::string& name, Options options,
                          bool rows_on_device = false);
 
+inline Rows table(std::size_t columns, const std::vector<double>& values) {
+  return Rows(MatrixView<const double>{values.data(), values.size() / columns, columns});
+}
 Rows slice(const Rows& rows, std::size_t first, std::size_t count);
 /// The model's θ, with each element scaled by its own factor near 1, and exact in float32.
 Checkpoint perturbed(const Model& model, std::uint64_t seed);

@@ -4,7 +4,8 @@
 
 #include <numeric>
 
-#include "dagmill/evaluator.hpp"
+#include "dagmill/population.hpp"
+#include "dagmill/training.hpp"
 #include "tests/onnx/graph_writer.hpp"
 #include "tests/support/compare.hpp"
 
@@ -97,6 +98,28 @@ TEST(OnnxAttention, SeesWhatTheStandardSays) {
   const std::string valid_keys = g.input({kRows}, Type::int64);
   EXPECT_TRUE(gives(attend({"", "", "", valid_keys}, {{"is_causal", 1}}),
                     {1, 10, 100, 2, 1, 10, 100, 3}, {0, 1, 5.5, 1, 5.5, 37}));
+}
+
+TEST(OnnxIntegerInputs, AreNeverRounded) {
+  GraphWriter g;
+  const std::string real = g.input({kRows, 1});
+  const std::string start = g.input({kRows, 1}, Type::int64);
+  const std::string span = g.node("Sub", {g.input({kRows, 1}, Type::int64), start});
+  const Model imported = g.import(g.node("Add", {g.node("Cast", {span}, {{"to", kFloat}}), real}));
+  const Model model(architecture_from_bytes(to_bytes(imported.architecture())));
+  EXPECT_TRUE(gives(model, {0.5, 16777200, 16777216}, {16.5}));
+  EXPECT_TRUE(gives(model, {1700000030, 1700000000, 1700000000}, {1700000030}));
+
+  const Matrix<double> rows = as_rows({0, 1, 2, 0, 1700000000, 1700000030}, 3);
+  Matrix<double> y(2, 1);
+  const auto stack = StackView<const double>::shared(rows, 1);
+  const char* cause =
+      "row 1 (counting from 0), input 'v2': the integer 1700000030 would be rounded";
+  EXPECT_TRUE(refuses([&] { Evaluator(model).evaluate(rows, y); }, cause));
+  EXPECT_TRUE(refuses([&] { Population({model}).evaluate(stack, {y.view()}); }, cause));
+  EXPECT_TRUE(refuses([&] { Backpropagator(model).gradient(rows, y, {}); }, cause));
+  Evaluator(model, {.precision = Precision::float64}).evaluate(rows, y);
+  EXPECT_EQ(y(1, 0), 30);
 }
 
 TEST(OnnxAttributes, AreReadOrRefused) {
