@@ -13,9 +13,22 @@ constexpr double kMarkedGain = 1.2;
 constexpr std::size_t kMostPrograms = 16;
 constexpr std::size_t kMostBytes = std::size_t{256} << 20;
 
+// In blocks of a fixed size, which the compiler vectorizes.
+template <typename T>
+std::size_t count_zeros(std::span<const T> weights) {
+  constexpr std::size_t kBlock = 256;
+  std::size_t zeros = 0;
+  for (; weights.size() >= kBlock; weights = weights.subspan(kBlock)) {
+    std::uint32_t in_block = 0;
+    for (std::size_t i = 0; i < kBlock; ++i) in_block += weights[i] == 0 ? 1 : 0;
+    zeros += in_block;
+  }
+  return zeros + static_cast<std::size_t>(std::ranges::count(weights, 0));
+}
+
 std::size_t zeros_of(const Member& member) {
-  const auto count = [](const auto& weights) { return std::ranges::count(weights, 0); };
-  return static_cast<std::size_t>(std::visit(count, member.weights));
+  return std::visit([](const auto& weights) { return count_zeros(std::span(weights)); },
+                    member.weights);
 }
 
 double work_of(const Member& member) {
