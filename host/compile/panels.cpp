@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "host/compile/hash_index.hpp"
+#include "host/compile/specialize.hpp"
 
 namespace dagmill {
 namespace {
@@ -13,7 +14,6 @@ constexpr std::uint32_t kMatrix = kPanelSide * kPanelSide;
 constexpr std::uint32_t kAbsent = ~std::uint32_t{0};
 
 // Rough costs, in edges that are gathered alone.
-constexpr double kGroupedEdgeCost = 0.3;
 constexpr double kNodeCost = 1;
 // The share of the exact cost that the whole program has to come below.
 constexpr double kWorthwhileShare = 0.6;
