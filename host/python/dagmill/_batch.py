@@ -13,7 +13,7 @@ from . import _core
 from ._columns import is_one_column
 from ._errors import InputError
 from ._lazy_rows import PIECE_VALUES, LazyRows, pieces, take
-from ._libraries import Array, Shape, library_of, to_numpy, to_vector
+from ._libraries import NUMPY, Array, Shape, library_of, to_numpy, to_vector
 from ._signature import Signature
 
 _Write: TypeAlias = Callable[[_core.View, _core.View], None]
@@ -180,6 +180,8 @@ class Batch:
 
     def _adopt_rows(self, array: Array) -> Array:
         """As `adopt`, but a large sparse matrix becomes LazyRows."""
+        if self.library is NUMPY and type(array) is np.ndarray and array.dtype == self.dtype:
+            return array if array.flags.aligned else array.copy()
         shape: Shape = getattr(array, "shape", ())
         # Dask's lazy sizes are no integers.
         is_large = len(shape) == 2 and isinstance(shape[0], int) and math.prod(shape) > PIECE_VALUES
@@ -191,7 +193,9 @@ class Batch:
     def _adopt_inputs(self, given: Array, first_column: int, columns: int) -> Array:
         """As `_adopt_rows`, for some columns of the inputs. Refuses to round an integer input."""
         array = self._adopt_rows(given)
-        size = math.prod(array.shape) if self._signature.has_integers else 0
+        if not self._signature.has_integers:
+            return array
+        size = math.prod(array.shape)
         is_converted = not str(getattr(given, "dtype", "")).endswith(self.dtype)
         if size == 0 or columns == 0 or size % columns != 0 or not is_converted:
             return array

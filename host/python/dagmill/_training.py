@@ -80,7 +80,10 @@ class Training(abc.ABC):
         batch = Batch(self._signature, self._precision, x)
         library, count = batch.library, self._architecture.parameter_count
         for_theta, for_x = None, []
-        gradients = self._gradients.setdefault(os.getpid(), _Gradients())
+        process = os.getpid()
+        gradients = self._gradients.get(process) or self._gradients.setdefault(
+            process, _Gradients()
+        )
         with gradients.of(self) as backpropagator:
             for span, rows, for_outputs in batch.in_pieces(batch.targets(dy)):
                 share = library.allocate((1, count), batch.dtype)
