@@ -73,8 +73,8 @@ std::vector<Variant> variants() {
   }
   if (cuda_devices().empty()) return all;
   all.push_back({"cuda", {.device = Device::cuda()}, Memory::cuda()});
-  // The rest end where the defaults would, but warm up in less time.
-  const Tuning eager{.racing = Racing::eager};
+  // The rest try every way, and warm up in less time.
+  const Tuning eager{.racing = Racing::eager, .generate_code = true};
   all.push_back({"cuda_eager", {.device = Device::cuda(), .tuning = eager}, Memory::cuda()});
   all.push_back({"cuda_host_rows", {.device = Device::cuda(), .tuning = eager}});
   all.push_back({"cuda_float64", {Device::cuda(), Precision::float64, 0, eager}, Memory::cuda()});

@@ -18,7 +18,8 @@ namespace {
 
 struct Settings {
   std::vector<std::string> specs = standard_specs();
-  Options options{.device = Device::cuda(), .tuning = {.racing = Racing::eager}};
+  Options options{.device = Device::cuda(),
+                  .tuning = {.racing = Racing::eager, .generate_code = true}};
   bool gradient = false;
   std::size_t top = 3;
   std::string json;

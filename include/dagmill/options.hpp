@@ -70,7 +70,7 @@ struct Tuning {
   /// Among the ways that the three settings above leave open.
   Racing racing = Racing::gradual;
   /// Whether code that is generated for the model joins the race.
-  bool generate_code = true;
+  bool generate_code = false;
 };
 
 struct Options {

@@ -45,6 +45,7 @@ Model many_windows() {
 
 TEST_P(OneGpu, EveryWayThatIsRacedGivesTheSameBits) {
   backend_.options.tuning.racing = Racing::eager;
+  backend_.options.tuning.generate_code = true;
   const Model model = random_dag({.inputs = 5, .nodes = 12, .outputs = 4, .seed = 3});
   const Evaluator evaluator(model, backend_.options);
   const Rows inputs = backend_.rows(19, 5);

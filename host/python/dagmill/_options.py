@@ -34,7 +34,7 @@ class Tuning:
     """Threads in a CUDA block, or 0 for the rule's choice."""
     racing: Literal["gradual", "eager", "off"] = "gradual"
     """How soon a GPU tries the ways that the settings above leave open."""
-    generate_code: bool = True
+    generate_code: bool = False
     """Whether code that is generated for the model is one of those ways."""
 
 
