@@ -230,7 +230,8 @@ def test_math_lets_dense_layers_use_the_tensor_cores(random, math, error):
 def test_a_process_ends_while_code_is_being_generated(run_python):
     output = run_python("""
         import numpy as np, dagmill
-        model = dagmill.generate("dense", device="cuda", tuning=dagmill.Tuning(racing="eager", generate_code=True))
+        tuning = dagmill.Tuning(racing="eager", generate_code=True)
+        model = dagmill.generate("dense", device="cuda", tuning=tuning)
         print(model(np.ones((9, 32), np.float32)).shape)
     """)
     assert output == "(9, 8)\n"
