@@ -5,4 +5,8 @@ dagmill_add_part(graph
   classes.cpp
   expression.cpp
   function.cpp
-  model.cpp)
+  model.cpp
+  nodes.cpp
+  sliding.cpp
+  tensor.cpp
+  unroll.cpp)

@@ -10,6 +10,7 @@
 
 #include "dagmill/limits.hpp"
 #include "host/graph/message.hpp"
+#include "host/graph/nodes.hpp"
 
 namespace dagmill {
 namespace {
@@ -94,27 +95,28 @@ class GraphCheck {
  public:
   GraphCheck(const Architecture::Data& data, std::size_t parameter_count)
       : data_(data), counts_{data.input_count, 0, parameter_count, data.constants.size()} {
-    for (; node_ < data.nodes.size(); ++node_) check_node(data.nodes[node_]);
+    for_each_node(
+        data, [&](const Node& node) { check_node(*(scalar_ = &node)); },
+        [&](const TensorNode& node) { check_node(*(tensor_ = &node)); });
     for (const Ref output : data.outputs) check_ref(output);
     for (const Ref logit : data.logits) check_ref(logit);
     check_pool_up_to(data.pool.size());
   }
 
   [[nodiscard]] std::size_t value_count() const { return counts_[kValue]; }
-  [[nodiscard]] std::uint64_t edge_count() const { return edge_count_; }
+  [[nodiscard]] std::size_t node_count() const { return node_count_; }
+  [[nodiscard]] std::uint64_t edge_count() const {
+    return edge_count_ + static_cast<std::uint64_t>(tensor_edges_);
+  }
 
  private:
   static constexpr auto kValue = static_cast<std::size_t>(Ref::Kind::value);
 
-  void check_node(const Node& node) {
-    if (node.function >= data_.functions.size()) {
-      fail("has function ", node.function, ", but there are ", data_.functions.size());
+  const Function& check_function(std::uint32_t index, std::uint64_t arguments, bool has_bias) {
+    if (index >= data_.functions.size()) {
+      fail("has function ", index, ", but there are ", data_.functions.size());
     }
-    const Function& function = data_.functions[node.function];
-    const std::uint32_t arguments = node.sources.size;
-    if (node.weights.size != arguments) {
-      fail("has ", arguments, " sources but ", node.weights.size, " weights");
-    }
+    const Function& function = data_.functions[index];
     if (arguments < function.argument_count()) {
       fail("reads a[", function.argument_count() - 1, "], but has ", arguments,
            arguments == 1 ? " argument" : " arguments");
@@ -125,10 +127,27 @@ class GraphCheck {
     if (function.reduce() == Reduce::median && arguments > limits::kMedianTerms) {
       fail("is a median of ", arguments, " terms; the limit is ", limits::kMedianTerms);
     }
-    if (node.bias && function.reduce() != Reduce::sum) fail("has a bias, but is not a sum");
-    if (node.first_value != value_count()) {
-      fail("numbers its values from ", node.first_value, ", not from ", value_count());
+    if (has_bias && function.reduce() != Reduce::sum) fail("has a bias, but is not a sum");
+    return function;
+  }
+
+  void add_values(std::uint32_t first_value, std::size_t count) {
+    if (first_value != value_count()) {
+      fail("numbers its values from ", first_value, ", not from ", value_count());
     }
+    counts_[kValue] += count;
+    check_count(value_count(), "node values");
+    scalar_ = nullptr;
+    tensor_ = nullptr;
+  }
+
+  void check_node(const Node& node) {
+    const std::uint32_t arguments = node.sources.size;
+    if (node.weights.size != arguments) {
+      fail("has ", arguments, " sources but ", node.weights.size, " weights");
+    }
+    const Function& function =
+        check_function(node.function, arguments, static_cast<bool>(node.bias));
     check_list(node.sources);
     check_list(node.weights);
     if (node.bias) check_ref(node.bias);
@@ -137,8 +156,59 @@ class GraphCheck {
     if (edge_count_ > limits::kEdges) {
       refuse("the network has more than ", limits::kEdges, " edges, which is the limit");
     }
-    counts_[kValue] += function.result_count();
-    check_count(value_count(), "node values");
+    ++node_count_;
+    add_values(node.first_value, function.result_count());
+  }
+
+  void check_node(const TensorNode& node) {
+    const std::size_t results = element_count(node.shape);
+    try {
+      check_shapes(node);
+    } catch (const InputError& error) {
+      fail("is malformed: ", error.what());
+    }
+    for (const Tensor& operand : node.operands) check_operand(operand);
+    if (node.has_function()) {
+      const bool needs_sum =
+          node.is_convolution() ||
+          (node.is_weighted() && (node.operands[1].is_sparse() || !is_zero(node.operands[2])));
+      const std::uint64_t arguments =
+          node.is_weighted() ? node.operands[1].extent(-1) : node.operands.size();
+      if (check_function(node.function, arguments, needs_sum).result_count() != 1) {
+        fail("has a function that returns several values");
+      }
+    }
+
+    tensor_edges_ += dagmill::edge_count(node);
+    if (tensor_edges_ > limits::kTensorEdges) {
+      refuse("the network has more than ", limits::kTensorEdges, " edges, which is the limit");
+    }
+    node_count_ += dagmill::node_count(node);
+    add_values(node.first_value, results);
+  }
+
+  static bool is_zero(const Tensor& bias) {
+    return bias.without_broadcast().size() == 1 && bias.at(0) == Ref::zero();
+  }
+
+  void check_operand(const Tensor& operand) const {
+    if (operand.is_placeholder()) fail("reads a placeholder");
+    if (operand.size() == 0) return;
+    if (operand.is_sparse()) {
+      for (const Tensor::Entry& entry : operand.entries()) check_ref(entry.ref);
+    } else if (!operand.is_strided()) {
+      for (const Ref ref : operand.without_broadcast().refs()) check_ref(ref);
+    } else {
+      const Ref first = operand.at(0);
+      check_ref(first);
+      std::array<std::int64_t, 2> ends = {first.index(), first.index()};
+      for (std::size_t axis = 0; axis < operand.shape().size(); ++axis) {
+        const std::int64_t stride = operand.strides()[axis];
+        std::int64_t& end = ends[stride < 0 ? 0 : 1];
+        end += std::min<std::int64_t>(operand.shape()[axis] - 1, limits::kValues) * stride;
+        check_index(first.kind(), end);
+      }
+    }
   }
 
   void check_list(RefList list) {
@@ -170,20 +240,29 @@ class GraphCheck {
     const auto position = static_cast<std::size_t>(kind);
     if (index >= 0 && std::cmp_less(index, counts_[position])) return;
     fail("reads ", kKinds[position], " ", index, ", but there are only ", counts_[position],
-         position == kValue && node_ < data_.nodes.size() ? " before it" : "");
+         position == kValue && (scalar_ != nullptr || tensor_ != nullptr) ? " before it" : "");
   }
 
   template <typename... Parts>
   [[noreturn]] void fail(const Parts&... cause) const {
+    if (tensor_ != nullptr) {
+      refuse("tensor node ", tensor_ - data_.tensor_nodes.data(),
+             tensor_->name.empty() ? " " : " ('" + tensor_->name + "') ", cause...);
+    }
+    if (scalar_ == nullptr) refuse("an output or an unused list ", cause...);
     const std::vector<std::string>& names = data_.description.node_names;
-    if (node_ == data_.nodes.size()) refuse("an output or an unused list ", cause...);
-    if (names.empty()) refuse("node ", node_, " ", cause...);
-    refuse("node '", names[node_], "' ", cause...);
+    const std::ptrdiff_t index = scalar_ - data_.nodes.data();
+    if (names.empty()) refuse("node ", index, " ", cause...);
+    refuse("node '", names[index], "' ", cause...);
   }
 
   const Architecture::Data& data_;
   std::array<std::size_t, 4> counts_;  // By Ref::Kind.
-  std::size_t node_ = 0;
+  // The node at hand, if any.
+  const Node* scalar_ = nullptr;
+  const TensorNode* tensor_ = nullptr;
+  std::size_t node_count_ = 0;
+  double tensor_edges_ = 0;
   std::size_t pool_checked_ = 0;
   std::uint64_t edge_count_ = 0;
 };
@@ -243,6 +322,7 @@ Architecture::Architecture(Data data) : data_(std::make_shared<const Data>(std::
   parameter_count_ = count_parameters(parameters());
   short_parameter_count_ = parameter_count_ - count_parameters(optional_parameters());
   const GraphCheck graph(*data_, parameter_count_);
+  node_count_ = graph.node_count();
   value_count_ = graph.value_count();
   edge_count_ = graph.edge_count();
 }

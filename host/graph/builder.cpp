@@ -18,7 +18,23 @@ std::uint32_t first_of_next(std::size_t used, std::size_t count, const char* wha
   return static_cast<std::uint32_t>(used);
 }
 
+std::string key_of(const Function& function) {
+  const std::optional<Reduce> reduce = function.reduce();
+  std::string key(reduce ? to_string(*reduce) : "");
+  for (const Expression& expression : function.expressions()) (key += ';') += expression.text();
+  return key;
+}
+
 }  // namespace
+
+Builder::Builder(Architecture::Data data) : data_(std::move(data)) {
+  for (const Parameter& parameter : data_.parameters) {
+    parameter_count_ += element_count(parameter.shape);
+  }
+  for (std::uint32_t index = 0; index < data_.functions.size(); ++index) {
+    function_ids_.try_emplace(key_of(data_.functions[index]), FunctionId{index});
+  }
+}
 
 Ref Builder::add_input(std::string name) {
   data_.description.input_names.push_back(std::move(name));
@@ -76,12 +92,16 @@ Ref Builder::add_node(FunctionId function, RefList sources, RefList weights, Ref
   return Ref::value(first);
 }
 
+Ref Builder::add_node(TensorNode node) {
+  const std::size_t results = element_count(node.shape);
+  node.first_value = first_of_next(value_count_, results, "node values");
+  value_count_ += results;
+  return Ref::value(data_.tensor_nodes.emplace_back(std::move(node)).first_value);
+}
+
 Builder::FunctionId Builder::add_function(const Function& function) {
-  const std::optional<Reduce> reduce = function.reduce();
-  std::string key(reduce ? to_string(*reduce) : "");
-  for (const Expression& expression : function.expressions()) (key += ';') += expression.text();
   const auto [entry, is_new] =
-      function_ids_.try_emplace(std::move(key), static_cast<FunctionId>(data_.functions.size()));
+      function_ids_.try_emplace(key_of(function), static_cast<FunctionId>(data_.functions.size()));
   if (is_new) data_.functions.push_back(function);
   return entry->second;
 }

@@ -85,4 +85,12 @@ Function Function::of_arguments(std::string_view expression) {
   return {std::nullopt, {Expression::of_arguments(expression)}};
 }
 
+Function Function::softmax(std::uint32_t count, bool logarithm) {
+  std::string text = logarithm ? "log_softmax(" : "softmax(";
+  for (std::uint32_t i = 0; i < count; ++i) {
+    text.append(i == 0 ? "a[" : ", a[").append(std::to_string(i)).append("]");
+  }
+  return of_arguments(text + ")");
+}
+
 }  // namespace dagmill

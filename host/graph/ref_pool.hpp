@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "dagmill/ref.hpp"
@@ -20,5 +21,27 @@ inline RefList store_list(std::span<const Ref> refs, std::vector<Ref>& pool) {
   pool.insert(pool.end(), refs.begin(), refs.end());
   return {pool.size() - size, size, RefList::kPooled};
 }
+
+/// Remembers a result for each long list, so that a pass reads a shared list only once.
+template <typename Result>
+class ListMemo {
+ public:
+  template <typename Compute>
+  Result get(RefList list, Compute compute) {
+    if (list.size <= kShort) return compute();
+    const auto [entry, is_new] = results_.try_emplace(list);
+    if (is_new) entry->second = compute();
+    return entry->second;
+  }
+
+ private:
+  static constexpr std::uint32_t kShort = 4;
+
+  struct Hash {
+    std::size_t operator()(RefList list) const { return list.start * 31 + list.size; }
+  };
+
+  std::unordered_map<RefList, Result, Hash> results_;
+};
 
 }  // namespace dagmill

@@ -1,7 +1,5 @@
 dagmill_add_part(layers
   layers.cpp
-  linear_map.cpp
+  products.cpp
   reductions.cpp
-  tensor.cpp
-  tensor_builder.cpp
-  windows.cpp)
+  tensor_builder.cpp)

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "host/graph/shapes.hpp"
 #include "host/layers/formula.hpp"
-#include "host/layers/shapes.hpp"
 
 namespace dagmill::layers {
 namespace {

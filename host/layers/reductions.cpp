@@ -4,42 +4,43 @@
 #include <utility>
 
 #include "dagmill/tensor_builder.hpp"
+#include "host/graph/nodes.hpp"
+#include "host/graph/shapes.hpp"
 #include "host/layers/formula.hpp"
-#include "host/layers/shapes.hpp"
 
 namespace dagmill {
 namespace {
 
-// The one edge of the node that gives `ref`, if all that the node does is to weight its source.
-std::optional<Argument> lone_edge(const Architecture::Data& data, Ref ref,
-                                  Builder::FunctionId plain_sum) {
-  if (ref.kind() != Ref::Kind::value) return std::nullopt;
-  const auto node = std::ranges::lower_bound(data.nodes, ref.index(), {}, &Node::first_value);
-  if (node == data.nodes.end() || node->first_value != ref.index() || node->sources.size != 1 ||
-      node->bias || node->function != static_cast<std::uint32_t>(plain_sum)) {
-    return std::nullopt;
+// A sum of weighted values reads them by weighted edges. That turns "gather, multiply, scatter",
+// which is how tensor programs spell a list of edges, back into the list.
+Argument edge_for(const Architecture::Data& data, Ref term) {
+  const std::optional<OnlyTerm> only = only_term(data, term);
+  const bool is_edge = only && only->is(Activation::identity) && only->bias == Ref::zero();
+  return is_edge ? Argument(only->source, only->weight) : term;
+}
+
+bool is_plain_sum(const Function& function) {
+  return function.reduce() == Reduce::sum &&
+         function.expressions()[0].text() == to_string(Activation::identity);
+}
+
+void read_by_edges(const Architecture::Data& data, Tensor& terms, Tensor& weights) {
+  if (terms.size() == 0 || terms.is_placeholder() ||
+      edge_for(data, terms.at(0)).source == terms.at(0)) {
+    return;
   }
-  return Argument(RefSpan(node->sources, data.pool)[0], RefSpan(node->weights, data.pool)[0]);
+  std::vector<Ref> sources = terms.refs();
+  std::vector<Ref> factors(sources.size());
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    const Argument edge = edge_for(data, sources[i]);
+    sources[i] = edge.source;
+    factors[i] = edge.weight;
+  }
+  weights = Tensor(terms.shape(), std::move(factors), terms.dependence());
+  terms = Tensor(terms.shape(), std::move(sources), terms.dependence());
 }
 
 }  // namespace
-
-// A sum of weighted values reads them by weighted edges. That turns "gather, multiply, scatter",
-// which is how tensor programs spell a list of edges, back into the list.
-Ref TensorBuilder::add_reduction(Builder::FunctionId function, std::span<const Ref> terms) {
-  const Builder::FunctionId plain_sum = builder_.add_function({});
-  if (function != plain_sum) return add_unweighted(function, terms);
-  std::vector<Ref> sources;
-  std::vector<Ref> weights;
-  for (const Ref term : terms) {
-    if (term == Ref::zero()) continue;
-    const Argument edge = lone_edge(builder_.data(), term, plain_sum).value_or(term);
-    sources.push_back(edge.source);
-    weights.push_back(edge.weight);
-  }
-  const RefList source_list = builder_.add_list(sources);
-  return builder_.add_node(function, source_list, builder_.add_list(weights));
-}
 
 Tensor TensorBuilder::reduce(const Function& function, const Tensor& x, const Shape& axes) {
   if (function.result_count() != 1) refuse("a reduction must return one value");
@@ -52,18 +53,14 @@ Tensor TensorBuilder::reduce(const Function& function, const Tensor& x, const Sh
     reduced.push_back(x.axis(axis));
     fan_in *= std::exchange(shape[x.axis(axis)], 1);
   }
-  if (!admit(shape, static_cast<double>(fan_in), static_cast<double>(x.size()))) {
-    return Tensor::placeholder(shape, computed_from(x));
-  }
-
   std::ranges::sort(reduced);
-  const std::vector<Ref> terms = x.transpose(joined(kept, reduced)).refs();
-  const Builder::FunctionId id = builder_.add_function(function);
-  std::vector<Ref> result(stored_volume(shape));
-  for (std::size_t i = 0; i < result.size(); ++i) {
-    result[i] = add_reduction(id, std::span(terms).subspan(i * fan_in, fan_in));
-  }
-  return {shape, std::move(result), computed_from(x)};
+  Tensor terms = x.transpose(joined(kept, reduced)).reshape(joined(shape, {fan_in}));
+  Tensor weights = with_rank(constant(1).broadcast_to({fan_in}), shape.size() + 1);
+  if (is_plain_sum(function)) read_by_edges(builder_.data(), terms, weights);
+  return record({.kind = TensorNode::Kind::reduce,
+                 .shape = shape,
+                 .operands = {terms, weights, with_rank(constant(0), shape.size())}},
+                function);
 }
 
 Tensor TensorBuilder::reduce_into(Reduce reduce, const Tensor& x,
@@ -71,10 +68,12 @@ Tensor TensorBuilder::reduce_into(Reduce reduce, const Tensor& x,
   if (std::ssize(targets) != x.size()) {
     refuse("there are ", targets.size(), " targets for ", x.size(), " terms");
   }
+  const Dependence dependence = std::max(Dependence::parameters, x.dependence());
+  size_.nodes += static_cast<double>(volume(Shape{count}));
   size_.edges += static_cast<double>(x.size());
-  if (!admit({count}, 0, static_cast<double>(x.size()))) {
-    return Tensor::placeholder({count}, computed_from(x));
-  }
+  size_.listed_refs += static_cast<double>(x.size() + count * std::int64_t{sizeof(Node)} / 4);
+  if (mode_ == Mode::count) return Tensor::placeholder({count}, dependence);
+  size_.check();
 
   // A counting sort, which keeps the order of each target's terms.
   std::vector<std::size_t> starts(count + 1);
@@ -89,39 +88,36 @@ Tensor TensorBuilder::reduce_into(Reduce reduce, const Tensor& x,
 
   const Builder::FunctionId id = builder_.add_function(reduce);
   std::vector<Ref> result(count);
+  std::vector<Ref> sources;
+  std::vector<Ref> weights;
   for (std::size_t i = 0; i < result.size(); ++i) {
-    result[i] = add_reduction(id, std::span(sorted).subspan(starts[i], starts[i + 1] - starts[i]));
+    sources.clear();
+    weights.clear();
+    for (const Ref term : std::span(sorted).subspan(starts[i], starts[i + 1] - starts[i])) {
+      if (reduce == Reduce::sum && term == Ref::zero()) continue;
+      const Argument edge = reduce == Reduce::sum ? edge_for(builder_.data(), term) : term;
+      sources.push_back(edge.source);
+      weights.push_back(edge.weight);
+    }
+    const RefList source_list = builder_.add_list(sources);
+    result[i] = builder_.add_node(id, source_list, builder_.add_list(weights));
   }
-  return {{count}, std::move(result), computed_from(x)};
+  return {{count}, std::move(result), dependence};
 }
 
-Tensor TensorBuilder::map_vectors(const char* name, const Tensor& x, std::int64_t axis) {
+Tensor TensorBuilder::map_vectors(TensorNode::Kind kind, const Tensor& x, std::int64_t axis) {
   const Tensor vectors = x.move_axis(axis, -1);
   if (x.size() == 0) return x;
-  if (!admit(x.shape(), 1, static_cast<double>(x.size()))) {
-    return Tensor::placeholder(x.shape(), computed_from(x));
-  }
-
-  const std::int64_t width = x.extent(axis);
-  std::string text = name;
-  for (std::int64_t i = 0; i < width; ++i) {
-    text.append(i == 0 ? "(a[" : ", a[").append(std::to_string(i)).append("]");
-  }
-  const Builder::FunctionId id = builder_.add_function(Function::of_arguments(text + ")"));
-  std::vector<Ref> refs = vectors.refs();
-  for (auto vector = refs.begin(); vector != refs.end(); vector += width) {
-    const Ref first = add_unweighted(id, {vector, vector + width});
-    for (std::int64_t i = 0; i < width; ++i) vector[i] = first + i;
-  }
-  return Tensor(vectors.shape(), std::move(refs), computed_from(x)).move_axis(-1, axis);
+  return record({.kind = kind, .shape = vectors.shape(), .operands = {vectors}})
+      .move_axis(-1, axis);
 }
 
 Tensor TensorBuilder::softmax(const Tensor& x, std::int64_t axis) {
-  return map_vectors("softmax", x, axis);
+  return map_vectors(TensorNode::Kind::softmax, x, axis);
 }
 
 Tensor TensorBuilder::log_softmax(const Tensor& x, std::int64_t axis) {
-  return map_vectors("log_softmax", x, axis);
+  return map_vectors(TensorNode::Kind::log_softmax, x, axis);
 }
 
 Tensor TensorBuilder::normalize_rms(const Tensor& x, std::int64_t first_axis, double epsilon) {

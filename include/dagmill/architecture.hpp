@@ -11,6 +11,7 @@
 
 #include "dagmill/function.hpp"
 #include "dagmill/ref.hpp"
+#include "dagmill/tensor_node.hpp"
 
 namespace dagmill {
 
@@ -20,13 +21,6 @@ std::string_view to_string(Precision precision);
 std::optional<Precision> find_precision(std::string_view name);
 
 using Metadata = std::map<std::string, std::string>;
-/// Extents in C order. A scalar has none.
-using Shape = std::vector<std::int64_t>;
-
-/// Throws InputError if an extent is negative or the product is past `limits::kValues`.
-std::size_t element_count(std::span<const std::int64_t> shape);
-/// For messages: `[2, 3]`.
-std::string to_string(std::span<const std::int64_t> shape);
 
 /// A named stretch of a flat vector: of θ, or of a row of inputs or outputs.
 struct TensorInfo {
@@ -67,7 +61,7 @@ class Architecture {
     bool keep_zeros = false;
     /// One for each input, or none: then they are called `x[0]`, `x[1]`, ...
     std::vector<std::string> input_names;
-    /// One for each node, or none.
+    /// One for each of `nodes`, or none.
     std::vector<std::string> node_names;
     /// How a row divides into tensors, in order, or none for a plain vector.
     std::vector<TensorInfo> input_tensors;
@@ -88,7 +82,9 @@ class Architecture {
     std::vector<Function> functions;
     /// The pooled lists. Up to the end of any list of a node, it names only earlier nodes' values.
     std::vector<Ref> pool;
-    std::vector<Node> nodes;  ///< In topological order.
+    /// The two kinds together, in the order of their values, are in topological order.
+    std::vector<Node> nodes;
+    std::vector<TensorNode> tensor_nodes;
     std::vector<Ref> outputs;
     /// One for each of `classes`. Cross-entropy and accuracy take them in place of the outputs.
     std::vector<Ref> logits;
@@ -99,7 +95,9 @@ class Architecture {
 
   [[nodiscard]] const Data& data() const { return *data_; }
   [[nodiscard]] const Description& description() const { return data_->description; }
+  /// The scalar nodes. They are the whole graph if there are no tensor nodes, as after `unroll`.
   [[nodiscard]] std::span<const Node> nodes() const { return data_->nodes; }
+  [[nodiscard]] std::span<const TensorNode> tensor_nodes() const { return data_->tensor_nodes; }
   [[nodiscard]] std::span<const Parameter> parameters() const { return data_->parameters; }
   [[nodiscard]] std::span<const Ref> outputs() const { return data_->outputs; }
   [[nodiscard]] const Function& function(const Node& node) const {
@@ -109,6 +107,8 @@ class Architecture {
 
   [[nodiscard]] std::size_t input_count() const { return data_->input_count; }
   [[nodiscard]] std::size_t output_count() const { return data_->outputs.size(); }
+  /// With the scalar nodes that tensor nodes stand for.
+  [[nodiscard]] std::size_t node_count() const { return node_count_; }
   /// The return values of all nodes.
   [[nodiscard]] std::size_t value_count() const { return value_count_; }
   /// The length of θ.
@@ -122,10 +122,15 @@ class Architecture {
 
  private:
   std::shared_ptr<const Data> data_;
+  std::size_t node_count_ = 0;
   std::size_t value_count_ = 0;
   std::size_t parameter_count_ = 0;
   std::size_t short_parameter_count_ = 0;
   std::uint64_t edge_count_ = 0;
 };
+
+/// The same network, with the same numbers for its values, in scalar nodes alone. Throws InputError
+/// if they would pass a limit or the machine's memory.
+Architecture unroll(const Architecture& architecture);
 
 }  // namespace dagmill

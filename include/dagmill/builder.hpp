@@ -32,6 +32,10 @@ class Builder {
   /// A Function that has been added, for use by many nodes.
   enum class FunctionId : std::uint32_t {};
 
+  Builder() = default;
+  /// Goes on from arrays that hold no nodes yet.
+  explicit Builder(Architecture::Data data);
+
   /// Adds a named input. Name all inputs or none.
   Ref add_input(std::string name);
   /// Returns the first; the others follow it.
@@ -46,6 +50,8 @@ class Builder {
   Ref add_node(std::initializer_list<Argument> arguments, const Function& function = {});
   /// The form for layers: nodes that pass the same list share its storage.
   Ref add_node(FunctionId function, RefList sources, RefList weights, Ref bias = {});
+  /// Fills in `first_value`, and returns it. TensorBuilder is the convenient way to make one.
+  Ref add_node(TensorNode node);
   /// Equal functions get the same id.
   FunctionId add_function(const Function& function);
   /// Stores a list, or nothing if it is evenly spaced.

@@ -83,6 +83,8 @@ class Function {
   /// The node returns the results of these expressions in `a[i]`, in order.
   static Function of_arguments(std::span<const std::string> expressions);
   static Function of_arguments(std::string_view expression);
+  /// `softmax(a[0], ..., a[count - 1])`, or its logarithm.
+  static Function softmax(std::uint32_t count, bool logarithm = false);
 
   /// Empty for a function of arguments.
   [[nodiscard]] std::optional<Reduce> reduce() const { return reduce_; }

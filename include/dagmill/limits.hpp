@@ -7,7 +7,7 @@ namespace dagmill::limits {
 
 /// Inputs, node values, parameters and constants: each is counted apart.
 inline constexpr std::uint64_t kValues = (std::uint64_t{1} << 30) - 1;
-/// Edges of one model, counting every use of a shared source list.
+/// Edges of one model's scalar nodes, counting every use of a shared source list.
 inline constexpr std::uint64_t kEdges = 4'200'000'000;
 /// Bytes of a plain file that is held in memory: a model, a checkpoint or sparse rows.
 inline constexpr std::uint64_t kFileBytes = std::uint64_t{64} << 30;
@@ -15,9 +15,15 @@ inline constexpr std::uint64_t kFileBytes = std::uint64_t{64} << 30;
 inline constexpr std::uint64_t kUnpackedBytes = std::uint64_t{512} << 20;
 /// Bytes in one line of CSV.
 inline constexpr std::uint64_t kLineBytes = std::uint64_t{64} << 20;
-/// Edges and nodes of a network that is made from tensors: by the layer builders, or from ONNX.
-inline constexpr std::uint64_t kTensorEdges = 2'000'000'000;
-inline constexpr std::uint64_t kTensorNodes = 20'000'000;
+/// Edges and values that the tensor nodes of a network compute for one row.
+inline constexpr std::uint64_t kTensorEdges = 1'000'000'000'000;
+inline constexpr std::uint64_t kTensorNodes = kValues;
+/// Edges and nodes that tensor nodes are unrolled to: for gradients, or for one position of a
+/// stage.
+inline constexpr std::uint64_t kUnrolledEdges = 2'000'000'000;
+inline constexpr std::uint64_t kUnrolledNodes = 20'000'000;
+/// Elements of the kernel of a convolution or a pooling, for one channel.
+inline constexpr std::uint64_t kWindowTaps = std::uint64_t{1} << 22;
 /// Elements of one tensor that is not a strided view, and the axes of any.
 inline constexpr std::uint64_t kTensorElements = std::uint64_t{1} << 27;
 inline constexpr std::uint64_t kTensorRank = 32;

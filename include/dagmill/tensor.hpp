@@ -4,11 +4,20 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "dagmill/architecture.hpp"
+#include "dagmill/ref.hpp"
 
 namespace dagmill {
+
+/// Extents in C order. A scalar has none.
+using Shape = std::vector<std::int64_t>;
+
+/// Throws InputError if an extent is negative or the product is past `limits::kValues`.
+std::size_t element_count(std::span<const std::int64_t> shape);
+/// For messages: `[2, 3]`.
+std::string to_string(std::span<const std::int64_t> shape);
 
 /// What must be given before a number can be computed. Each kind includes those before it.
 enum class Dependence : std::uint8_t { constants, parameters, inputs };
@@ -27,10 +36,12 @@ class Tensor {
 
   /// A vector of no elements.
   Tensor() = default;
-  /// `first` and the Refs that follow it, in C order.
-  Tensor(Shape shape, Ref first);
-  /// Node values among `refs` are taken to depend on the inputs, unless `dependence` is given.
+  /// `first` and the Refs that follow it, in C order. Here and below, node values are taken to
+  /// depend on the inputs, unless `dependence` is given.
+  Tensor(Shape shape, Ref first, std::optional<Dependence> dependence = {});
   Tensor(Shape shape, std::vector<Ref> refs, std::optional<Dependence> dependence = {});
+  /// Element (i, j, ...) is `first + i * strides[0] + j * strides[1] + ...`.
+  static Tensor strided(Shape shape, Shape strides, Ref first);
   /// The elements of `values` at distinct flat `positions`, and zero elsewhere. As the weights of a
   /// matrix product or a convolution, it makes an edge for each of them and no others.
   static Tensor sparse(Shape shape, std::span<const std::int64_t> positions, const Tensor& values);
@@ -48,6 +59,11 @@ class Tensor {
 
   /// The elements in C order.
   [[nodiscard]] std::vector<Ref> refs() const;
+  /// One of them. `index` is below `size()`.
+  [[nodiscard]] Ref at(std::int64_t index) const;
+  /// Whether `strided(shape(), strides(), at(0))` gives it.
+  [[nodiscard]] bool is_strided() const { return static_cast<bool>(first_); }
+  [[nodiscard]] const Shape& strides() const { return strides_; }
   /// Whether it was made by `sparse`, and has at most been transposed or reshaped since.
   [[nodiscard]] bool is_sparse() const { return is_sparse_; }
   /// The elements that are there: for a tensor that is not sparse, all.
@@ -72,6 +88,8 @@ class Tensor {
   [[nodiscard]] Tensor gather(std::int64_t axis, std::span<const std::int64_t> indices) const;
   /// By NumPy's rules.
   [[nodiscard]] Tensor broadcast_to(const Shape& shape) const;
+  /// The opposite: each axis along which a view repeats itself gets the extent 1.
+  [[nodiscard]] Tensor without_broadcast() const;
 
  private:
   class List;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "dagmill/builder.hpp"
@@ -11,29 +12,12 @@
 
 namespace dagmill {
 
-/// How a kernel slides over the last axes of a tensor. Each list has a number for each of those
-/// axes, or one number for all.
-struct Window {
-  Shape kernel;
-  Shape stride = {1};
-  Shape padding = {0};
-  Shape dilation = {1};
-  Shape end_padding = {};  ///< Where it differs from `padding`.
-  bool ceil_mode = false;  ///< Whether a last window may overhang the padding.
-};
-
-enum class Pooling : std::uint8_t {
-  max,
-  mean,         ///< Of the elements that are not padding.
-  padded_mean,  ///< Padding counts as zeros.
-};
-
 /// The size of a network, counted from its shapes. The counts are doubles so that none overflows.
 struct NetworkSize {
   double nodes = 0;
   double edges = 0;
   double parameters = 0;
-  double listed_refs = 0;  ///< Entries of the lists that its nodes store.
+  double listed_refs = 0;  ///< Entries of the lists that it stores.
 
   /// Throws InputError, giving the edge count, if this is past a limit or the machine's memory.
   void check() const;
@@ -46,7 +30,7 @@ struct NetworkSize {
 ///     net.add_output("y", net.matmul(x, net.add_parameter("w", {4, 2})));
 ///     const Architecture architecture = std::move(net).build();
 ///
-/// Operands broadcast by NumPy's rules. Each operation counts its edges before it makes any, and
+/// Operands broadcast by NumPy's rules. Each operation is kept as a TensorNode. It
 /// throws InputError if the network would be too large or a shape does not fit.
 class TensorBuilder {
  public:
@@ -63,6 +47,9 @@ class TensorBuilder {
   Tensor constant(double number);
   Tensor constant(Shape shape, std::span<const double> numbers);
   void add_output(std::string name, const Tensor& tensor);
+
+  /// Names the operations that follow, for `inspect`, pictures and errors.
+  void set_layer_name(std::string name) { name_ = std::move(name); }
 
   /// A node for each element, whose arguments are the operands' elements.
   Tensor map(const Function& function, std::span<const Tensor> operands);
@@ -107,19 +94,14 @@ class TensorBuilder {
   Architecture build() && { return std::move(builder_).build(); }
 
  private:
-  class Sliding;
-
-  /// Counts a node with `fan_in` edges for each element of `shape`. Returns whether to make them.
-  bool admit(const Shape& shape, double fan_in, double listed_refs);
-  Ref add_unweighted(Builder::FunctionId function, std::span<const Ref> terms);
-  Ref add_reduction(Builder::FunctionId function, std::span<const Ref> terms);
-  Tensor map_vectors(const char* name, const Tensor& x, std::int64_t axis);
-  Tensor slide(const Tensor& x, const Tensor& weights, const std::optional<Tensor>& bias,
-               const Sliding& sliding, std::int64_t groups, const Function& function);
+  /// Counts a node and, unless counting is all, adds it. Returns its result.
+  Tensor record(TensorNode node, const Function& function = {});
+  Tensor map_vectors(TensorNode::Kind kind, const Tensor& x, std::int64_t axis);
 
   Builder builder_;
   NetworkSize size_;
   Mode mode_;
+  std::string name_;
 };
 
 }  // namespace dagmill

@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include "host/layers/shapes.hpp"
+#include "host/graph/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <utility>
 
+#include "host/graph/shapes.hpp"
 #include "host/io/onnx/operators.hpp"
 #include "host/io/onnx/precision.hpp"
-#include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {

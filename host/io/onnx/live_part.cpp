@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "host/graph/ref_pool.hpp"
+
 namespace dagmill::onnx {
 namespace {
 

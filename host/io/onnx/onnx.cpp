@@ -7,13 +7,13 @@
 #include <utility>
 
 #include "host/graph/built_in.hpp"
+#include "host/graph/shapes.hpp"
 #include "host/io/onnx/batch.hpp"
 #include "host/io/onnx/live_part.hpp"
 #include "host/io/onnx/operators.hpp"
 #include "host/io/onnx/row_tracker.hpp"
 #include "host/io/onnx/rows.hpp"
 #include "host/io/onnx/translator.hpp"
-#include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <iomanip>
 
-#include "host/layers/shapes.hpp"
+#include "host/graph/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "dagmill/limits.hpp"
 #include "host/graph/message.hpp"
+#include "host/graph/shapes.hpp"
 #include "host/io/onnx/wire.hpp"
-#include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {

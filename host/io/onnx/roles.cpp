@@ -5,8 +5,8 @@
 #include <initializer_list>
 #include <string>
 
+#include "host/graph/shapes.hpp"
 #include "host/io/onnx/masks.hpp"
-#include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
+#include "host/graph/shapes.hpp"
 #include "host/io/onnx/operators.hpp"
-#include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {

@@ -3,8 +3,8 @@
 #include <bit>
 #include <functional>
 
-#include "host/io/onnx/live_part.hpp"
-#include "host/layers/shapes.hpp"
+#include "host/graph/ref_pool.hpp"
+#include "host/graph/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {

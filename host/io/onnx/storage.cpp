@@ -3,12 +3,12 @@
 #include <array>
 #include <fstream>
 
+#include "host/graph/shapes.hpp"
 #include "host/io/dtype.hpp"
 #include "host/io/file.hpp"
 #include "host/io/onnx/wire.hpp"
 #include "host/io/system_failure.hpp"
 #include "host/io/text.hpp"
-#include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {

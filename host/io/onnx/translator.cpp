@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "host/graph/built_in.hpp"
+#include "host/graph/shapes.hpp"
 #include "host/io/onnx/call.hpp"
 #include "host/io/onnx/operators.hpp"
 #include "host/io/onnx/precision.hpp"
-#include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
 

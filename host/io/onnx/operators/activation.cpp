@@ -5,10 +5,10 @@
 #include <limits>
 #include <numbers>
 
+#include "host/graph/shapes.hpp"
 #include "host/io/onnx/operators.hpp"
 #include "host/io/onnx/row_step.hpp"
 #include "host/layers/formula.hpp"
-#include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {

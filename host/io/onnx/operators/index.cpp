@@ -4,10 +4,10 @@
 #include <numeric>
 #include <utility>
 
+#include "host/graph/shapes.hpp"
 #include "host/io/onnx/operators.hpp"
 #include "host/io/onnx/row_step.hpp"
 #include "host/layers/formula.hpp"
-#include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {

@@ -4,9 +4,9 @@
 #include <memory>
 #include <utility>
 
+#include "host/graph/shapes.hpp"
 #include "host/io/onnx/operators.hpp"
 #include "host/io/onnx/row_step.hpp"
-#include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {

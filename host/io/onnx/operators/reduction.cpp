@@ -4,11 +4,11 @@
 #include <limits>
 #include <utility>
 
+#include "host/graph/shapes.hpp"
 #include "host/io/onnx/operators.hpp"
 #include "host/io/onnx/precision.hpp"
 #include "host/io/onnx/row_step.hpp"
 #include "host/layers/formula.hpp"
-#include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {

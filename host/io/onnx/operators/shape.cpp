@@ -1,8 +1,8 @@
 // Operators that keep every element, and give the tensor another shape or order.
 
+#include "host/graph/shapes.hpp"
 #include "host/io/onnx/operators.hpp"
 #include "host/io/onnx/row_step.hpp"
-#include "host/layers/shapes.hpp"
 
 namespace dagmill::onnx {
 namespace {

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <utility>
 
-#include "host/layers/shapes.hpp"
+#include "host/graph/shapes.hpp"
 
 namespace dagmill {
 namespace {
@@ -13,9 +13,26 @@ Dependence dependence_of(Ref ref) {
   return ref.kind() == Ref::Kind::parameter ? Dependence::parameters : Dependence::inputs;
 }
 
-Shape without_ones(Shape shape) {
-  std::erase(shape, 1);
-  return shape;
+// The strides that view the same elements under another shape, if there are any. A run of old axes
+// must be evenly spaced to be merged or divided anew.
+std::optional<Shape> restride(const Shape& from, const Shape& strides, const Shape& to) {
+  Shape result = contiguous_strides(to);
+  std::size_t next = from.size();
+  std::int64_t stride = 0;
+  std::int64_t left = 1;  // The extent of the run that no new axis has taken yet.
+  for (std::size_t axis = to.size(); axis-- > 0;) {
+    while (left % to[axis] != 0) {
+      if (from[--next] == 1) continue;
+      if (left == 1) stride = strides[next];
+      if (strides[next] != stride * left) return std::nullopt;
+      left *= from[next];
+    }
+    if (to[axis] == 1) continue;
+    result[axis] = stride;
+    stride *= to[axis];
+    left /= to[axis];
+  }
+  return result;
 }
 
 // Calls `visit` with the offset of each element of a strided view, in C order.
@@ -73,7 +90,8 @@ Tensor::Tensor(Shape shape, Dependence dependence)
   strides_ = contiguous_strides(shape_);
 }
 
-Tensor::Tensor(Shape shape, Ref first) : Tensor(std::move(shape), dependence_of(first)) {
+Tensor::Tensor(Shape shape, Ref first, std::optional<Dependence> dependence)
+    : Tensor(std::move(shape), dependence.value_or(dependence_of(first))) {
   first_ = first;
 }
 
@@ -103,6 +121,18 @@ Tensor::Tensor(Shape shape, std::vector<Entry> entries, Dependence dependence)
   }
   entries_ = std::make_shared<const std::vector<Entry>>(std::move(entries));
   is_sparse_ = true;
+}
+
+Tensor Tensor::strided(Shape shape, Shape strides, Ref first) {
+  Tensor result(std::move(shape), first);
+  const auto is_too_long = [](std::int64_t stride) {
+    return std::cmp_greater(stride, limits::kValues) || stride < -std::int64_t{limits::kValues};
+  };
+  if (strides.size() != result.shape_.size() || std::ranges::any_of(strides, is_too_long)) {
+    refuse("the strides ", to_string(strides), " do not fit the shape ", to_string(result.shape_));
+  }
+  result.strides_ = std::move(strides);
+  return result;
 }
 
 Tensor Tensor::sparse(Shape shape, std::span<const std::int64_t> positions, const Tensor& values) {
@@ -161,6 +191,15 @@ std::vector<Ref> Tensor::refs() const {
   return result;
 }
 
+Ref Tensor::at(std::int64_t index) const {
+  if (is_placeholder()) refuse("a placeholder has no elements");
+  std::int64_t offset = offset_;
+  for (std::size_t axis = shape_.size(); axis-- > 0 && index > 0; index /= shape_[axis]) {
+    offset += index % shape_[axis] * strides_[axis];
+  }
+  return stored(offset);
+}
+
 std::vector<Tensor::Entry> Tensor::entries() const {
   if (!is_sparse_) return {};
   std::vector<Entry> result = *entries_;
@@ -197,15 +236,10 @@ Tensor Tensor::reshape(Shape shape) const {
   if (is_placeholder_ && !is_sparse_) return placeholder(std::move(shape), dependence_);
 
   Tensor result = *this;
-  result.strides_ = contiguous_strides(shape);
-  if (const std::optional<std::int64_t> spacing = even_stride()) {
-    for (std::int64_t& stride : result.strides_) stride *= *spacing;
-  } else if (without_ones(shape) == without_ones(shape_)) {
-    for (std::size_t from = 0, to = 0; to < shape.size(); ++to) {
-      if (shape[to] == 1) continue;
-      while (shape_[from] == 1) ++from;
-      result.strides_[to] = strides_[from++];
-    }
+  if (size_ == 0) {
+    result.strides_ = contiguous_strides(shape);
+  } else if (std::optional<Shape> strides = restride(shape_, strides_, shape)) {
+    result.strides_ = std::move(*strides);
   } else if (is_sparse_) {
     result = Tensor(shape, entries(), dependence_);
     result.is_placeholder_ = is_placeholder_;
@@ -300,6 +334,15 @@ Tensor Tensor::broadcast_to(const Shape& shape) const {
   for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
     if (shape_[axis] != 1) result.strides_[added + axis] = strides_[axis];
   }
+  return result;
+}
+
+Tensor Tensor::without_broadcast() const {
+  Tensor result = *this;
+  for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
+    if (size_ > 0 && strides_[axis] == 0) result.shape_[axis] = 1;
+  }
+  result.size_ = volume(result.shape_);
   return result;
 }
 

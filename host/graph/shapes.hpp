@@ -61,6 +61,12 @@ inline Shape contiguous_strides(const Shape& shape) {
   return strides;
 }
 
+/// With axes of extent 1 in front, as broadcasting adds them.
+inline Tensor with_rank(const Tensor& tensor, std::size_t rank) {
+  if (tensor.shape().size() == rank) return tensor;
+  return tensor.reshape(joined(Shape(rank - tensor.shape().size(), 1), tensor.shape()));
+}
+
 /// Steps `index` to the next element of `shape` in C order. Returns false after the last.
 inline bool advance(Shape& index, const Shape& shape) {
   for (std::size_t axis = shape.size(); axis-- > 0;) {
@@ -68,12 +74,6 @@ inline bool advance(Shape& index, const Shape& shape) {
     index[axis] = 0;
   }
   return false;
-}
-
-/// What the values of nodes that read these tensors depend on.
-template <typename... Tensors>
-Dependence computed_from(const Tensors&... operands) {
-  return std::max({Dependence::parameters, operands.dependence()...});
 }
 
 }  // namespace dagmill
