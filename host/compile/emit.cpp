@@ -1,13 +1,8 @@
 #include "host/compile/emit.hpp"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <limits>
-#include <numeric>
-#include <tuple>
 
-#include "host/compile/slots.hpp"
 #include "host/graph/message.hpp"
 
 namespace dagmill {
@@ -31,28 +26,9 @@ std::size_t aligned(std::size_t size) {
 
 class Emitter {
  public:
-  Emitter(ScalarGraph& graph, const Groups& groups, const EmitOptions& options)
-      : graph_(graph), groups_(groups), options_(options) {
-    kind_of_.reserve(groups.size());
-    for (std::uint32_t group = 0; group < groups.size(); ++group) {
-      kind_of_.push_back(intern_kind(groups[group]));
-    }
-  }
-
-  // Within a wave, neighbours do the same work: the CPU runs them in one loop, a GPU in one warp.
-  [[nodiscard]] std::vector<std::uint32_t> running_order(const Waves& waves) const {
-    std::vector<std::pair<std::uint64_t, std::uint32_t>> keys(groups_.size());
-    for (std::uint32_t group = 0; group < groups_.size(); ++group) {
-      const std::uint64_t shortfall =
-          2 * std::uint64_t{kMaxTerms} - groups_.sources(graph_, group).size();
-      keys[group] = {std::uint64_t{waves.wave_of[group]} << 32 |
-                         kind_of_[group] << (32 - Group::kKindBits) | shortfall,
-                     group};
-    }
-    if (!std::ranges::is_sorted(keys)) std::ranges::sort(keys);
-    std::vector<std::uint32_t> order(keys.size());
-    std::ranges::transform(keys, order.begin(), [](const auto& key) { return key.second; });
-    return order;
+  Emitter(ScalarGraph& graph, const Groups& groups, const Kinds& kinds)
+      : graph_(graph), groups_(groups), kind_of_(kinds.kind_of), bounds_(kinds.bounds) {
+    program_.kinds = kinds.table;
   }
 
   Program emit(const Waves& waves, Nodes order, const Slots& slots) && {
@@ -85,64 +61,6 @@ class Emitter {
 
  private:
   [[nodiscard]] const ScalarNode& node(std::uint32_t index) const { return graph_.nodes[index]; }
-
-  // Sets the strides, if the group's weights are a regular grid within θ.
-  void try_in_place(Nodes nodes, Kind& kind) const {
-    const RefList first = node(nodes[0]).weights;
-    if (kind.op != Op::sum || first.size < 2) return;
-    const auto node_stride = static_cast<std::int64_t>(
-        node(nodes[nodes.size() > 1 ? 1 : 0]).weights.start - first.start);
-    for (std::size_t i = 0; i < nodes.size(); ++i) {
-      const RefList list = node(nodes[i]).weights;
-      if (list.pooled() || list.stride != first.stride ||
-          list.start != first.start + i * node_stride) {
-        return;
-      }
-      for (const Ref end : {graph_.refs(list)[0], graph_.refs(list)[list.size - 1]}) {
-        if (end.kind() != Ref::Kind::parameter || end.index() >= options_.in_place_parameters) {
-          return;
-        }
-      }
-    }
-    kind.in_theta = 1;
-    kind.node_stride = static_cast<std::int32_t>(node_stride);
-    kind.edge_stride = first.stride;
-  }
-
-  std::uint32_t intern_kind(Nodes nodes) {
-    constexpr std::uint32_t kMaxKinds = 1U << Group::kKindBits;
-    const Epilogue& epilogue = node(nodes[0]).epilogue;
-    const auto width = static_cast<std::uint8_t>(nodes.size());
-    Kind kind{.op = node(nodes[0]).op,
-              .activation = epilogue.activation,
-              .width = width,
-              .affine = epilogue.is_affine(),
-              .edge_stride = width};
-    // Irregular strides make a kind each, so they may only use part of the table.
-    if (options_.in_place_parameters > 0 && program_.kinds.size() < kMaxKinds / 2) {
-      try_in_place(nodes, kind);
-    }
-
-    const std::pair bounds = {epilogue.low, epilogue.high};
-    Hasher hasher;
-    for (const std::uint64_t word : std::bit_cast<std::array<std::uint64_t, 2>>(kind)) {
-      hasher.add(word);
-    }
-    hasher.add(std::bit_cast<std::uint64_t>(bounds.first))
-        .add(std::bit_cast<std::uint64_t>(bounds.second));
-    const std::uint32_t next = end_offset(program_.kinds);
-    const std::uint32_t found = kinds_.find_or_add(hasher, next, [&](std::uint32_t other) {
-      return program_.kinds[other] == kind && bounds_[other] == bounds;
-    });
-    if (found != next) return found;
-    if (next == kMaxKinds) {
-      refuse("the network clamps to more than ", kMaxKinds / 2,
-             " different pairs of bounds, which is the limit");
-    }
-    program_.kinds.push_back(kind);
-    bounds_.push_back(bounds);
-    return next;
-  }
 
   // Growing by doubling would hold the largest arrays twice. What sharing saves is never touched.
   void reserve(Nodes order) {
@@ -252,11 +170,9 @@ class Emitter {
 
   ScalarGraph& graph_;
   const Groups& groups_;
-  const EmitOptions& options_;
+  const std::vector<std::uint32_t>& kind_of_;
+  const std::vector<std::pair<double, double>>& bounds_;
   Program program_;
-  HashIndex kinds_;
-  std::vector<std::uint32_t> kind_of_;
-  std::vector<std::pair<double, double>> bounds_;  // By kind.
   HashIndex packed_index_;
   std::vector<Packed> packed_;
   RefList last_sources_;
@@ -264,12 +180,9 @@ class Emitter {
 
 }  // namespace
 
-Program emit(ScalarGraph graph, const EmitOptions& options) {
-  const Groups groups = group(graph, options.group_width);
-  const Waves waves = levelize(graph, groups, options.goal);
-  Emitter emitter(graph, groups, options);
-  const std::vector<std::uint32_t> order = emitter.running_order(waves);
-  return std::move(emitter).emit(waves, order, allocate_slots(graph, groups, waves, order));
+Program emit(ScalarGraph graph, const Schedule& schedule) {
+  return Emitter(graph, schedule.groups, schedule.kinds)
+      .emit(schedule.waves, schedule.order, schedule.slots);
 }
 
 }  // namespace dagmill

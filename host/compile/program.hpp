@@ -71,4 +71,12 @@ struct Program {
   }
 };
 
+/// The weights of a program that has no parameters.
+template <typename T>
+std::vector<T> constant_weights(const Program& program) {
+  std::vector<T> weights(program.weight_refs.size());
+  program.bind(std::span<const T>(), std::span<const T>(), weights.data());
+  return weights;
+}
+
 }  // namespace dagmill

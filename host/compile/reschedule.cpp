@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "host/compile/emit.hpp"
+#include "host/compile/pipeline.hpp"
 
 namespace dagmill {
 namespace {
@@ -12,7 +12,7 @@ bool has_weights(Op op) {
   return op == Op::sum || op == Op::product || op == Op::max || op == Op::min || op == Op::maxabs;
 }
 
-// Undoes `emit`: follows the waves, and notes which value each slot holds.
+// Undoes `schedule`: follows the waves, and notes which value each slot holds.
 class Reader {
  public:
   explicit Reader(const Program& program) : program_(program), held_(program.slot_count) {
@@ -74,7 +74,7 @@ class Reader {
 Program reschedule(const Program& program, ScheduleGoal goal) {
   int width = 1;
   for (const Kind& kind : program.kinds) width = std::max<int>(width, kind.width);
-  return emit(Reader(program).read(), {.group_width = width, .goal = goal});
+  return schedule(Reader(program).read(), {.group_width = width, .goal = goal});
 }
 
 }  // namespace dagmill

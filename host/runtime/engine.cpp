@@ -91,11 +91,11 @@ Options complete(Options options, Precision fallback) {
 
 Engine::Engine(std::vector<Member> members, const Options& options, const Engine* predecessor)
     : members_(std::move(members)), options_(options) {
-  if (predecessor != nullptr && predecessor->members_[0].compiled == members_[0].compiled) {
+  if (predecessor != nullptr && predecessor->members_[0].loaded == members_[0].loaded) {
     const std::scoped_lock lock(predecessor->mutex_);
     for (const auto& [ordinal, gpu] : predecessor->gpus_) gpus_[ordinal].shared = gpu.shared;
     const std::shared_ptr<const Engine>& logits = predecessor->for_logits_;
-    logits_program_ = logits ? logits->members_[0].compiled : predecessor->logits_program_;
+    logits_executable_ = logits ? logits->members_[0].loaded : predecessor->logits_executable_;
   }
   for (const Member& member : members_) {
     has_classifiers_ = has_classifiers_ || member.model.architecture().description().classes;
@@ -281,7 +281,7 @@ const Engine& Engine::for_logits(std::optional<std::size_t> theta_width) const {
     }
     const Model model(architecture, member.model.checkpoint());
     std::optional<Member> bound;
-    if (logits_program_) bound = rebind(logits_program_, model, options_);
+    if (logits_executable_) bound = rebind(logits_executable_, model, options_);
     members.push_back(bound ? std::move(*bound) : compile(model, options_));
   }
   for_logits_ = std::make_shared<const Engine>(std::move(members), options_);

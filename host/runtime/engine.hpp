@@ -72,7 +72,8 @@ class Engine {
   mutable std::map<int, OnGpu> gpus_;
   bool has_classifiers_ = false;  // Whether the logits of some member are not its outputs.
   mutable std::shared_ptr<const Engine> for_logits_;
-  std::shared_ptr<const Compiled> logits_program_;  // The predecessor's, which may still serve.
+  std::shared_ptr<const LoadedExecutable>
+      logits_executable_;  // The predecessor's, which may still serve.
 };
 
 }  // namespace dagmill

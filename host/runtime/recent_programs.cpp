@@ -28,31 +28,33 @@ std::size_t count_zeros(std::span<const T> weights) {
 
 std::size_t zeros_of(const Member& member) {
   return std::visit([](const auto& weights) { return count_zeros(std::span(weights)); },
-                    member.weights);
+                    member.weights.packed);
 }
 
 double work_of(const Member& member) {
   return std::visit(
       [&](const auto& weights) { return needed_work(member.program(), std::span(weights)); },
-      member.weights);
+      member.weights.packed);
 }
 
-std::size_t bytes_of(const Compiled& compiled) {
+std::size_t bytes_of(const LoadedExecutable& loaded) {
   const auto bytes = [](const Program& program) {
     return program.bytes() + std::span(program.weight_refs).size_bytes();
   };
-  return bytes(compiled.program) + (compiled.blocked ? bytes(*compiled.blocked) : 0) +
-         (compiled.uniforms ? bytes(compiled.uniforms->program) : 0) +
-         compiled.assumptions.values.size();
+  const Executable& executable = loaded.executable;
+  const std::optional<Program>& blocked = loaded.cpu_tape.blocked;
+  return bytes(executable.program) + (blocked ? bytes(*blocked) : 0) +
+         (executable.uniforms ? bytes(executable.uniforms->program) : 0) +
+         executable.assumptions.values.size();
 }
 
 }  // namespace
 
 Member RecentPrograms::bind(const Member& current, const Model& model, const Options& options) {
-  if (entries_.empty()) entries_.push_back({current.compiled, zeros_of(current)});
+  if (entries_.empty()) entries_.push_back({current.loaded, zeros_of(current)});
   ++calls_;
   for (Entry& entry : entries_) {
-    std::optional<Member> member = rebind(entry.compiled, model, options);
+    std::optional<Member> member = rebind(entry.loaded, model, options);
     if (!member) continue;
     // Counting zeros is quick, and spares an ordinary swap the walk through every edge.
     const std::size_t zeros = options.tuning.specialize ? zeros_of(*member) : 0;
@@ -73,20 +75,20 @@ Member RecentPrograms::bind(const Member& current, const Model& model, const Opt
 }
 
 void RecentPrograms::add(const Member& member) {
-  entries_.push_back({.compiled = member.compiled,
+  entries_.push_back({.loaded = member.loaded,
                       .own_zeros = zeros_of(member),
                       .own_work = work_of(member),
                       .last_use = calls_});
   std::ranges::sort(entries_, std::greater(), &Entry::last_use);
   std::size_t kept = 0;
   for (std::size_t bytes = 0; kept < std::min(entries_.size(), kMostPrograms); ++kept) {
-    bytes += bytes_of(*entries_[kept].compiled);
+    bytes += bytes_of(*entries_[kept].loaded);
     if (kept >= 2 && bytes > kMostBytes) break;
   }
   entries_.resize(kept);
   // Of equals, the latest comes first: the others may be those that it has just replaced.
-  std::ranges::stable_sort(entries_, {},
-                           [](const Entry& entry) { return entry.compiled->program.edge_count; });
+  std::ranges::stable_sort(
+      entries_, {}, [](const Entry& entry) { return entry.loaded->executable.program.edge_count; });
 }
 
 }  // namespace dagmill

@@ -24,7 +24,7 @@ class RecentPrograms {
 
  private:
   struct Entry {
-    std::shared_ptr<const Compiled> compiled;
+    std::shared_ptr<const LoadedExecutable> loaded;
     std::size_t own_zeros = 0;           // Among the weights that it was compiled for.
     std::size_t last_zeros = own_zeros;  // Among those that it was last found fit for.
     std::optional<double> own_work{};    // Only the first program's is put off until it is needed.

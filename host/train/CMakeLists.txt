@@ -1,5 +1,5 @@
 dagmill_add_part(train
-  backpropagator.cpp cpu_learner.cpp frozen.cpp gradient_program.cpp initial_checkpoint.cpp learner.cpp
+  backpropagator.cpp cpu_learner.cpp frozen.cpp initial_checkpoint.cpp learner.cpp
   trainer.cpp)
 # The optimizer's loops are plain C++, for the compiler to vectorize.
 set_source_files_properties(cpu_learner.cpp PROPERTIES COMPILE_OPTIONS

@@ -47,7 +47,8 @@ class Backpropagator::Impl {
     const std::scoped_lock lock(mutex_);
     const Model old = std::exchange(model_, Model(model_.architecture(), checkpoint));
     for (std::unique_ptr<Variant>& variant : variants_) {
-      if (variant && !still_serves(variant->program, old.theta())) variant.reset();
+      if (variant && !still_serves(*variant->member.executable().gradient, old.theta()))
+        variant.reset();
       if (!variant) continue;
       for (auto& [ordinal, placed] : variant->learners) placed.is_current = false;
     }
@@ -59,7 +60,7 @@ class Backpropagator::Impl {
     bool is_current = false;
   };
   struct Variant {
-    GradientProgram program;
+    Member member;
     std::map<int, Placed> learners;  // By `Memory::cuda_ordinal`.
   };
 
@@ -72,14 +73,15 @@ class Backpropagator::Impl {
     Placed& placed = variant->learners[device.cuda_ordinal];
     if (!placed.learner) {
       placed.is_current = false;
-      placed.learner = make_learner(variant->program, options_, device);
+      placed.learner = make_learner(variant->member.executable(), options_, device);
     }
-    if (!placed.is_current) placed.learner->set_parameters(variant->program.select(model_.theta()));
+    if (!placed.is_current)
+      placed.learner->set_parameters(variant->member.executable().gradient->select(model_.theta()));
     placed.is_current = true;
     return placed;
   }
 
-  [[nodiscard]] bool still_serves(const GradientProgram& program,
+  [[nodiscard]] bool still_serves(const GradientLayout& program,
                                   std::span<const double> old) const {
     const bool keeps_zeros = model_.architecture().description().keep_zeros;
     const std::span<const double> theta = model_.theta();

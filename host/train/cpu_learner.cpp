@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "host/runtime/backend.hpp"
-#include "host/runtime/cpu_tiles.hpp"
+#include "host/runtime/cpu/tiles.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/thread_pool.hpp"
 #include "host/train/learner.hpp"
@@ -26,17 +26,18 @@ class CpuLearner final : public Learner {
   static constexpr std::size_t kWideRows = CpuTiles<T>::kWideRows;
 
  public:
-  CpuLearner(const GradientProgram& program, const Options& options)
-      : program_(program),
+  CpuLearner(const Executable& executable, const Options& options)
+      : program_(*executable.gradient),
+        rows_(executable.program),
         kernels_(cpu_kernels<T>(options.tuning)),
         tiles_(options.tuning),
         threads_(options.threads),
-        state_(program.empty_state<T>()),
-        weights_(program.weights.size()),
-        totals_(program.sum_count()) {
-    if (!program.compute_uniforms) return;
-    forward_weights_ = constant_weights<T>(program.compute_uniforms->program);
-    reverse_weights_ = constant_weights<T>(program.reverse_uniforms->program);
+        state_(program_.empty_state<T>()),
+        weights_(program_.weights.size()),
+        totals_(program_.sum_count()) {
+    if (!program_.compute_uniforms) return;
+    forward_weights_ = constant_weights<T>(program_.compute_uniforms->program);
+    reverse_weights_ = constant_weights<T>(program_.reverse_uniforms->program);
   }
 
   void set_parameters(std::span<const double> values) override {
@@ -105,8 +106,7 @@ class CpuLearner final : public Learner {
   }
 
   [[nodiscard]] std::size_t choose_part_rows(std::size_t rows) const {
-    const auto row_cost =
-        static_cast<double>(program_.rows.edge_count + program_.rows.slot_count + 1);
+    const auto row_cost = static_cast<double>(rows_.edge_count + rows_.slot_count + 1);
     const double wanted = std::clamp(static_cast<double>(rows) / kWantedParts,
                                      kSmallestPart / row_cost, kLargestPart / row_cost);
     const auto tiles = static_cast<std::size_t>(wanted) / kWideRows;
@@ -150,7 +150,7 @@ class CpuLearner final : public Learner {
 
   template <typename Row>
   void run_rows(const Batch<Row>& batch, std::size_t first, std::size_t end, T* sums) const {
-    const CpuJob<T> job{{program_.rows.view(), weights_.data(), nullptr}};
+    const CpuJob<T> job{{rows_.view(), weights_.data(), nullptr}};
     const ProgramView& program = job.job.program;
     const std::size_t most_rows = tiles_.tile_rows(job, end - first);
     const std::size_t value_count = program.slot_count * most_rows + CpuTiles<T>::kNarrowRows;
@@ -188,7 +188,8 @@ class CpuLearner final : public Learner {
     is_bound_ = false;
   }
 
-  const GradientProgram& program_;
+  const GradientLayout& program_;
+  const Program& rows_;
   cpu::Kernels<T> kernels_;
   CpuTiles<T> tiles_;
   int threads_;
@@ -206,11 +207,11 @@ class CpuLearner final : public Learner {
 
 }  // namespace
 
-std::unique_ptr<Learner> make_cpu_learner(const GradientProgram& program, const Options& options) {
+std::unique_ptr<Learner> make_cpu_learner(const Executable& executable, const Options& options) {
   if (options.precision == Precision::float64) {
-    return std::make_unique<CpuLearner<double>>(program, options);
+    return std::make_unique<CpuLearner<double>>(executable, options);
   }
-  return std::make_unique<CpuLearner<float>>(program, options);
+  return std::make_unique<CpuLearner<float>>(executable, options);
 }
 
 }  // namespace dagmill

@@ -19,15 +19,15 @@ class CudaLearner final : public Learner {
   using Learning = cuda::Learning<T>;
 
  public:
-  CudaLearner(const GradientProgram& program, const Options& options, cuda::Gpu& gpu)
-      : program_(program),
+  CudaLearner(const Executable& executable, const Options& options, cuda::Gpu& gpu)
+      : program_(*executable.gradient),
         gpu_(gpu),
         tuning_(options.tuning),
         channel_(gpu.lease_channel()),
-        rows_(program.rows) {
-    if (program.compute_uniforms) {
-      compute_uniforms_.emplace(program.compute_uniforms->program);
-      reverse_uniforms_.emplace(program.reverse_uniforms->program);
+        rows_(executable.program) {
+    if (program_.compute_uniforms) {
+      compute_uniforms_.emplace(program_.compute_uniforms->program);
+      reverse_uniforms_.emplace(program_.reverse_uniforms->program);
     }
     upload_ = cuda::Upload(gpu, [this](cuda::Upload& upload) { place(upload); });
   }
@@ -218,7 +218,7 @@ class CudaLearner final : public Learner {
   // If memory is short, the slices shrink as far as one chunk.
   template <typename Row>
   void add_up_slices(const Batch<Row>& batch, const cuda::Plan& plan, const cuda::Totals& totals) {
-    const Program& program = program_.rows;
+    const Program& program = *rows_.tape.program;
     std::size_t tiles = plan.tile_count<T>(slice_rows(batch.rows()));
     cuda::Plan with_ends = plan;
     with_ends.slot_count += program.input_count + program.outputs.size();
@@ -277,7 +277,7 @@ class CudaLearner final : public Learner {
     copy_rows(MatrixView<const T>{rows.data(), from.rows, from.columns}, to);
   }
 
-  const GradientProgram& program_;
+  const GradientLayout& program_;
   cuda::Gpu& gpu_;
   Tuning tuning_;
   cuda::Gpu::Lease channel_;
@@ -302,14 +302,14 @@ class CudaLearner final : public Learner {
 
 }  // namespace
 
-std::unique_ptr<Learner> make_cuda_learner(const GradientProgram& program, const Options& options,
+std::unique_ptr<Learner> make_cuda_learner(const Executable& executable, const Options& options,
                                            int ordinal) {
   cuda::Gpu& gpu = cuda::Gpu::get(ordinal);
   const cuda::CurrentGpu current(ordinal);
   if (options.precision == Precision::float64) {
-    return std::make_unique<CudaLearner<double>>(program, options, gpu);
+    return std::make_unique<CudaLearner<double>>(executable, options, gpu);
   }
-  return std::make_unique<CudaLearner<float>>(program, options, gpu);
+  return std::make_unique<CudaLearner<float>>(executable, options, gpu);
 }
 
 }  // namespace dagmill

@@ -35,10 +35,10 @@ Memory learning_device(const Options& options, Memory memory) {
   return memory;
 }
 
-std::unique_ptr<Learner> make_learner(const GradientProgram& program, const Options& options,
+std::unique_ptr<Learner> make_learner(const Executable& executable, const Options& options,
                                       Memory device) {
-  return device.is_host() ? make_cpu_learner(program, options)
-                          : make_cuda_learner(program, options, device.cuda_ordinal);
+  return device.is_host() ? make_cpu_learner(executable, options)
+                          : make_cuda_learner(executable, options, device.cuda_ordinal);
 }
 
 template <typename Row>

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "dagmill/matrix.hpp"
-#include "host/train/gradient_program.hpp"
+#include "host/runtime/member.hpp"
 
 namespace dagmill {
 
@@ -32,7 +32,7 @@ struct Batch {
     return step != nullptr ? 1 / static_cast<double>(rows()) : 1;
   }
 
-  /// Joins host rows from `first` on, as a GradientProgram takes them.
+  /// Joins host rows from `first` on, as a gradient's program takes them.
   template <typename T>
   void stage(std::size_t first, MatrixView<T> staged) const {
     for (std::size_t i = 0; i < staged.rows; ++i) {
@@ -43,7 +43,7 @@ struct Batch {
   }
 };
 
-/// A GradientProgram, its state and an optimizer's on one device. The program outlives it.
+/// A gradient's program, its state and an optimizer's on one device. The program outlives it.
 class Learner {
  public:
   virtual ~Learner() = default;
@@ -64,10 +64,10 @@ Options learning_options(const Model& model, Options options);
 /// Where rows that lie in `memory` are learned from. Throws InputError if the options forbid it.
 Memory learning_device(const Options& options, Memory memory);
 
-std::unique_ptr<Learner> make_learner(const GradientProgram& program, const Options& options,
+std::unique_ptr<Learner> make_learner(const Executable& executable, const Options& options,
                                       Memory device);
-std::unique_ptr<Learner> make_cpu_learner(const GradientProgram& program, const Options& options);
-std::unique_ptr<Learner> make_cuda_learner(const GradientProgram& program, const Options& options,
+std::unique_ptr<Learner> make_cpu_learner(const Executable& executable, const Options& options);
+std::unique_ptr<Learner> make_cuda_learner(const Executable& executable, const Options& options,
                                            int ordinal);
 
 /// Throws InputError unless `matrix` has `columns` columns, and the rows and memory of `inputs`.

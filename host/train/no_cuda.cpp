@@ -5,7 +5,7 @@
 
 namespace dagmill {
 
-std::unique_ptr<Learner> make_cuda_learner(const GradientProgram& /*program*/,
+std::unique_ptr<Learner> make_cuda_learner(const Executable& /*executable*/,
                                            const Options& /*options*/, int /*ordinal*/) {
   throw DeviceError("this dagmill was built without CUDA, so it trains on the CPU only");
 }

@@ -77,7 +77,7 @@ class Trainer::Impl {
           class_labels(model.architecture(), options_.precision.value_or(Precision::float32));
     }
     compile(!classes_.empty());
-    if (program_.parameters.empty()) {
+    if (loaded_->executable.gradient->parameters.empty()) {
       refuse("there is nothing to train: ",
              start_.theta().empty()
                  ? "the model has no parameters"
@@ -122,7 +122,7 @@ class Trainer::Impl {
     if (epoch_ == 0) return start_;
     std::vector<double> theta(start_.theta().begin(), start_.theta().end());
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
-      theta[program_.parameters[i]] = parameters_[i];
+      theta[loaded_->executable.gradient->parameters[i]] = parameters_[i];
     }
     return {start_.architecture(), Checkpoint(std::move(theta), start_.checkpoint().metadata())};
   }
@@ -153,9 +153,9 @@ class Trainer::Impl {
 
   void compile(bool by_label) {
     const Objective objective{fit_.loss, by_label ? classes_ : std::vector<double>()};
-    program_ = compile_gradient(start_, objective, frozen_, options_);
+    loaded_ = compile_gradient(start_, objective, frozen_, options_).loaded;
     by_label_ = by_label;
-    parameters_ = program_.select(start_.theta());
+    parameters_ = loaded_->executable.gradient->select(start_.theta());
   }
 
   // Checks the rows, and makes a learner for their kind of targets and their memory.
@@ -170,7 +170,7 @@ class Trainer::Impl {
       compile(by_label);
     }
     if (learner_ && device == device_) return;
-    std::unique_ptr<Learner> learner = make_learner(program_, options_, device);
+    std::unique_ptr<Learner> learner = make_learner(loaded_->executable, options_, device);
     learner->set_parameters(parameters_);
     learner_ = std::move(learner);
     device_ = device;
@@ -239,7 +239,7 @@ class Trainer::Impl {
   std::vector<bool> frozen_;
   std::vector<double> classes_;  // Their labels, for cross-entropy.
   bool by_label_ = false;        // Whether the program takes one column of them as targets.
-  GradientProgram program_;
+  std::shared_ptr<const LoadedExecutable> loaded_;
 
   std::vector<double> parameters_;  // As of the last epoch that finished.
   std::size_t epoch_ = 0;

@@ -48,7 +48,7 @@ template <typename T = float>
 MachineCode assemble(const Model& model, int architecture, bool is_baked = true) {
   const Member member =
       compile(model, {Device::cpu(), sizeof(T) == 4 ? Precision::float32 : Precision::float64});
-  const std::span<const T> weights = std::get<std::vector<T>>(member.weights);
+  const std::span<const T> weights = member.weights.as<T>();
   const std::string stem = testing::TempDir() + "dagmill_assembly_" + std::to_string(getpid());
   MachineCode code;
   for (const std::string& module :

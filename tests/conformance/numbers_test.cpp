@@ -178,7 +178,7 @@ TEST_P(EveryKernel, KeepsTheBitsOfLongGathers) {
   builder.add_output(builder.add_node({{x, x + 1}}));
   const Model model(std::move(builder).build());
 
-  ASSERT_TRUE(compile(model, {Device::cpu(), Precision::float32}).compiled->blocked);
+  ASSERT_TRUE(compile(model, {Device::cpu(), Precision::float32}).loaded->cpu_tape.blocked);
 
   const Rows inputs = backend_.rows(70, kInputs);
   const Rows got = backend_.evaluate(model, inputs);

@@ -15,7 +15,7 @@ class CudaBackend final : public BackendOf<CudaBackend<T>> {
       : gpu_(*gpu), output_count_(members[0].model.output_count()), threads_(options.threads) {
     if (members.size() > 1) {
       resident_ = cuda::place_population<T>(gpu_, members, options.tuning);
-    } else if (members[0].has_weights()) {
+    } else if (!members[0].weights.empty()) {
       resident_ = cuda::place_model<T>(gpu_, members[0], options, *shared);
     } else {
       resident_ = cuda::place_architecture<T>(gpu_, members[0], options.tuning);
@@ -74,7 +74,7 @@ std::unique_ptr<Backend> make_cuda_backend(std::span<const Member> members, cons
 
 std::string print_ptx(const Member& member) {
   return std::visit([&](const auto& weights) { return print_ptx(member.program(), weights); },
-                    member.weights);
+                    member.weights.packed);
 }
 
 }  // namespace dagmill

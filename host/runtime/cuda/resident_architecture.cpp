@@ -20,29 +20,28 @@ template <typename T>
 class ResidentArchitecture final : public Resident<T> {
  public:
   ResidentArchitecture(Gpu& gpu, const Member& member, Tuning tuning)
-      : gpu_(gpu), tuning_(std::move(tuning)), compiled_(member.compiled) {
-    add_tape(member.shared_program());
+      : gpu_(gpu), tuning_(std::move(tuning)) {
+    add_tape(member.share(member.program()));
     // Packed weights are faster to read than θ in place, if a block can pack them for itself.
     const Program& program = member.program();
     if (profiles_[0].reads_theta && program.edge_count * sizeof(T) < gpu.block_shared_bytes) {
       add_tape(std::make_shared<const Program>(reschedule(program, {})));
     }
-    if (compiled_->uniforms) {
-      uniform_tape_.emplace(
-          std::shared_ptr<const Program>(compiled_, &compiled_->uniforms->program));
+    if (const std::optional<UniformProgram>& uniforms = member.executable().uniforms) {
+      uniform_tape_.emplace(member.share(uniforms->program));
       uniform_profile_.add(*uniform_tape_);
     }
     make_plans(profiles_, {Purpose::checkpoints, 1, 1, sizeof(T)}, gpu_, tuning_);
-    upload_ = Upload(gpu, [this](Upload& upload) { place(upload); });
+    upload_ = Upload(gpu, [&](Upload& upload) { place(upload, member.executable()); });
   }
 
   [[nodiscard]] std::size_t checkpoint_bytes() const override {
-    return (weight_stride(*tapes_.back().program) + uniform_values()) * sizeof(T);
+    return (weight_stride(*tapes_.back().program) + uniform_scratch()) * sizeof(T);
   }
 
   void queue(const DeviceWork<T>& work, cudaStream_t stream) const override {
     const MatrixView<const T> theta = *work.checkpoints;
-    const Scratch scratch(gpu_, theta.rows * uniform_values() * sizeof(T), stream);
+    const Scratch scratch(gpu_, theta.rows * uniform_scratch() * sizeof(T), stream);
     const MatrixView<const T> uniforms = compute_uniforms(theta, scratch.as<T>(), stream);
     const Load load{Purpose::checkpoints, theta.rows, work.inputs.first.rows, sizeof(T)};
     contests_
@@ -57,7 +56,7 @@ class ResidentArchitecture final : public Resident<T> {
     profiles_.emplace_back().add(tapes_.emplace_back(std::move(program)));
   }
 
-  void place(Upload& upload) {
+  void place(Upload& upload, const Executable& executable) {
     bindings_.clear();
     for (Tape& tape : tapes_) {
       tape.place(upload);
@@ -69,13 +68,13 @@ class ResidentArchitecture final : public Resident<T> {
     uniform_tape_->place(upload);
     uniform_job_ = {uniform_tape_->view,
                     upload.place(constant_weights<T>(*uniform_tape_->program))};
-    std::vector<Ref> inputs(compiled_->uniforms->parameters.size());
-    std::ranges::transform(compiled_->uniforms->parameters, inputs.begin(), Ref::parameter);
+    std::vector<Ref> inputs(executable.uniforms->parameters.size());
+    std::ranges::transform(executable.uniforms->parameters, inputs.begin(), Ref::parameter);
     uniform_inputs_ = upload.place(inputs);
   }
 
   // The inputs and outputs of the uniforms' program, for one checkpoint.
-  [[nodiscard]] std::size_t uniform_values() const {
+  [[nodiscard]] std::size_t uniform_scratch() const {
     return std::size_t{uniform_job_.program.input_count} + uniform_job_.program.output_count;
   }
 
@@ -127,7 +126,6 @@ class ResidentArchitecture final : public Resident<T> {
 
   Gpu& gpu_;
   Tuning tuning_;
-  std::shared_ptr<const Compiled> compiled_;
   std::vector<Tape> tapes_;
   std::vector<Profile> profiles_;
   std::vector<Binding<T>> bindings_;

@@ -2,27 +2,28 @@
 
 #include "dagmill/verify.hpp"
 #include "host/graph/message.hpp"
-#include "host/runtime/cuda/executable.hpp"
 #include "host/runtime/cuda/launcher.hpp"
 #include "host/runtime/cuda/matrices.hpp"
+#include "host/runtime/cuda/model_tapes.hpp"
 #include "host/runtime/cuda/probe.hpp"
 #include "host/runtime/cuda/resident.hpp"
 
 namespace dagmill::cuda {
 namespace {
 
-// A checkpoint, bound for each tape of an executable.
+// A checkpoint, bound for each tape of its model.
 template <typename T>
 struct DeviceWeights {
-  DeviceWeights(Gpu& gpu, const Executable<T>& executable, const Member& member) {
+  DeviceWeights(Gpu& gpu, const ModelTapes<T>& model, const Member& member) {
     std::optional<std::vector<std::uint16_t>> matrices;
-    for (const Tape& tape : executable.tapes) {
+    for (const Tape& tape : model.tapes) {
       std::vector<T>& weights = by_tape.emplace_back().weights;
       if (tape.program.get() == &member.program()) {
-        weights = std::get<std::vector<T>>(member.weights);
+        weights = member.weights.as<T>();
       } else {
         weights.resize(tape.program->weight_refs.size());
-        tape.program->bind(member.model.theta(), std::span(member.uniforms), weights.data());
+        tape.program->bind(member.model.theta(), std::span(member.weights.uniforms),
+                           weights.data());
       }
       if constexpr (sizeof(T) == 4) {
         if (tape.panels) matrices = round_matrices(*tape.panels, weights);
@@ -31,13 +32,13 @@ struct DeviceWeights {
     has_matrices = matrices.has_value();
     upload = Upload(gpu, [&](Upload& into) {
       for (std::size_t i = 0; i < by_tape.size(); ++i) {
-        const Tape& tape = executable.tapes[i];
+        const Tape& tape = model.tapes[i];
         by_tape[i].batch = {.shared = {tape.view, into.place(by_tape[i].weights)},
                             .panels = tape.panel_view};
       }
       if (matrices) by_tape.back().batch.panels.weights = into.place(*matrices);
     });
-    for (std::size_t i = executable.outlook.is_possible ? 1 : 0; i < by_tape.size(); ++i) {
+    for (std::size_t i = model.outlook.is_possible ? 1 : 0; i < by_tape.size(); ++i) {
       by_tape[i].weights = std::vector<T>();
     }
   }
@@ -50,16 +51,16 @@ struct DeviceWeights {
 template <typename T>
 class ResidentModel final : public Resident<T>, private CodeOwner {
  public:
-  ResidentModel(Gpu& gpu, std::shared_ptr<Executable<T>> executable, const Member& member,
+  ResidentModel(Gpu& gpu, std::shared_ptr<ModelTapes<T>> model, const Member& member,
                 const Options& options)
       : gpu_(gpu),
         tuning_(options.tuning),
-        executable_(std::move(executable)),
-        weights_(std::make_shared<const DeviceWeights<T>>(gpu, *executable_, member)),
-        source_{{executable_, executable_->tapes.data()}, {weights_, weights_->by_tape.data()}},
-        baked_(std::make_shared<GeneratedCode<T>>(gpu, executable_->outlook, true, options)) {
+        model_(std::move(model)),
+        weights_(std::make_shared<const DeviceWeights<T>>(gpu, *model_, member)),
+        source_{{model_, model_->tapes.data()}, {weights_, weights_->by_tape.data()}},
+        baked_(std::make_shared<GeneratedCode<T>>(gpu, model_->outlook, true, options)) {
     if constexpr (sizeof(T) == 4) {
-      if (executable_->has_panels()) uses_panels_ = passes_with_panels(options);
+      if (model_->has_panels()) uses_panels_ = passes_with_panels(options);
     }
     if (const Plan first = plans(load(1))[0]; first.is_generated()) code(first).make(source_);
   }
@@ -81,7 +82,7 @@ class ResidentModel final : public Resident<T>, private CodeOwner {
   static Load load(std::size_t rows) { return {Purpose::model, 1, rows, sizeof(T)}; }
 
   [[nodiscard]] GeneratedCode<T>& code(const Plan& plan) const {
-    return plan.kernel == CudaKernel::baked ? *baked_ : *executable_->code;
+    return plan.kernel == CudaKernel::baked ? *baked_ : *model_->code;
   }
   [[nodiscard]] Readiness readiness(const Plan& plan) const override {
     return code(plan).readiness();
@@ -91,14 +92,14 @@ class ResidentModel final : public Resident<T>, private CodeOwner {
   }
 
   [[nodiscard]] Contest& contest(Load size) const {
-    return executable_->contests.find(uses_panels_ ? 1 : 0, size, gpu_, tuning_.racing,
-                                      [&] { return plans(size); });
+    return model_->contests.find(uses_panels_ ? 1 : 0, size, gpu_, tuning_.racing,
+                                 [&] { return plans(size); });
   }
 
   [[nodiscard]] std::vector<Plan> tape_plans(bool with_panels, Load size,
                                              const Tuning& tuning) const {
-    const std::span<const Profile> profiles = executable_->profiles;
-    const std::size_t exact = executable_->exact_tape_count();
+    const std::span<const Profile> profiles = model_->profiles;
+    const std::size_t exact = model_->exact_tape_count();
     std::vector<Plan> plans = make_plans(
         with_panels ? profiles.subspan(exact) : profiles.first(exact), size, gpu_, tuning);
     for (Plan& plan : plans) plan.tape += with_panels ? exact : 0;
@@ -108,7 +109,7 @@ class ResidentModel final : public Resident<T>, private CodeOwner {
   [[nodiscard]] std::vector<Plan> plans(Load size) const {
     // A wave's code gives each multiprocessor hundreds of rows.
     constexpr std::size_t kFewestRowsByWaves = 2048;
-    const codegen::Outlook& outlook = executable_->outlook;
+    const codegen::Outlook& outlook = model_->outlook;
     const Plan baked{{.kernel = CudaKernel::baked}};
     const Plan generated = outlook.takes_weights ? Plan{{.kernel = CudaKernel::generated}} : baked;
     const CudaKernel pinned = tuning_.cuda_kernel;
@@ -132,8 +133,8 @@ class ResidentModel final : public Resident<T>, private CodeOwner {
                   WaveGraphs* graphs, cudaStream_t stream) const {
     const Bound<T>& bound = weights_->by_tape[plan.tape];
     if (plan.is_generated()) return code(plan).queue(bound, inputs, outputs, stream);
-    queue_job(gpu_, plan, executable_->tapes[plan.tape], bound.batch.with_rows(inputs, outputs),
-              graphs, stream);
+    queue_job(gpu_, plan, model_->tapes[plan.tape], bound.batch.with_rows(inputs, outputs), graphs,
+              stream);
   }
 
   // This is settled before the first call, so that all calls have the same bits.
@@ -144,7 +145,7 @@ class ResidentModel final : public Resident<T>, private CodeOwner {
                    outputs, nullptr, stream);
       };
     };
-    const ProgramView& program = executable_->tapes[0].view;
+    const ProgramView& program = model_->tapes[0].view;
     std::string cause = "a weight is out of its range";
     if (weights_->has_matrices) {
       const double error =
@@ -162,7 +163,7 @@ class ResidentModel final : public Resident<T>, private CodeOwner {
 
   Gpu& gpu_;
   Tuning tuning_;
-  std::shared_ptr<Executable<T>> executable_;
+  std::shared_ptr<ModelTapes<T>> model_;
   std::shared_ptr<const DeviceWeights<T>> weights_;
   typename GeneratedCode<T>::Source source_;
   std::shared_ptr<GeneratedCode<T>> baked_;
@@ -176,8 +177,8 @@ template <typename T>
 std::shared_ptr<const Resident<T>> place_model(Gpu& gpu, const Member& member,
                                                const Options& options,
                                                std::shared_ptr<void>& shared) {
-  if (!shared) shared = std::make_shared<Executable<T>>(gpu, member, options);
-  return std::make_shared<ResidentModel<T>>(gpu, std::static_pointer_cast<Executable<T>>(shared),
+  if (!shared) shared = std::make_shared<ModelTapes<T>>(gpu, member, options);
+  return std::make_shared<ResidentModel<T>>(gpu, std::static_pointer_cast<ModelTapes<T>>(shared),
                                             member, options);
 }
 

@@ -18,7 +18,7 @@ class ResidentPopulation final : public Resident<T> {
     // Fewer slots than these would not put more blocks on a multiprocessor.
     constexpr std::uint32_t kSmallestClass = 128;
     for (std::uint32_t index = 0; const Member& member : members) {
-      const Tape& tape = tapes_.emplace_back(member.shared_program());
+      const Tape& tape = tapes_.emplace_back(member.share(member.program()));
       SizeClass& size_class =
           classes_[std::bit_ceil(std::max(kSmallestClass, tape.program->slot_count))];
       size_class.profile.add(tape);
@@ -60,8 +60,7 @@ class ResidentPopulation final : public Resident<T> {
     jobs_.clear();
     for (std::size_t index = 0; index < members.size(); ++index) {
       tapes_[index].place(upload);
-      jobs_.push_back(
-          {tapes_[index].view, upload.place(std::get<std::vector<T>>(members[index].weights))});
+      jobs_.push_back({tapes_[index].view, upload.place(members[index].weights.as<T>())});
     }
     device_jobs_ = upload.place(jobs_);
     for (auto& [size, size_class] : classes_)

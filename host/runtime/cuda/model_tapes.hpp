@@ -8,8 +8,8 @@ namespace dagmill::cuda {
 /// All of one model on a GPU that a new checkpoint leaves as it is: its tapes, what the races have
 /// shown, and the code that takes weights as arguments.
 template <typename T>
-struct Executable {
-  Executable(Gpu& gpu, const Member& member, const Options& options);
+struct ModelTapes {
+  ModelTapes(Gpu& gpu, const Member& member, const Options& options);
 
   /// The first is the program as compiled, and the last has panels if there are any.
   std::vector<Tape> tapes;

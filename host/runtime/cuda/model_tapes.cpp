@@ -1,4 +1,4 @@
-#include "host/runtime/cuda/executable.hpp"
+#include "host/runtime/cuda/model_tapes.hpp"
 
 #include "host/compile/reschedule.hpp"
 
@@ -25,10 +25,10 @@ std::optional<Program> other_schedule(const Program& program, const Card& card) 
 }  // namespace
 
 template <typename T>
-Executable<T>::Executable(Gpu& gpu, const Member& member, const Options& options)
+ModelTapes<T>::ModelTapes(Gpu& gpu, const Member& member, const Options& options)
     : outlook(codegen::outlook<T>(member.program())) {
   constexpr int kFirstWithPanels = 80;
-  tapes.emplace_back(member.shared_program());
+  tapes.emplace_back(member.share(member.program()));
   if (std::optional<Program> other = other_schedule(member.program(), gpu)) {
     tapes.emplace_back(std::make_shared<const Program>(std::move(*other)));
   }
@@ -50,7 +50,7 @@ Executable<T>::Executable(Gpu& gpu, const Member& member, const Options& options
   });
 }
 
-template struct Executable<float>;
-template struct Executable<double>;
+template struct ModelTapes<float>;
+template struct ModelTapes<double>;
 
 }  // namespace dagmill::cuda

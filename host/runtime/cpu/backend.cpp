@@ -3,7 +3,8 @@
 
 #include "host/graph/message.hpp"
 #include "host/runtime/backend.hpp"
-#include "host/runtime/cpu_tiles.hpp"
+#include "host/runtime/cpu/tiles.hpp"
+#include "host/runtime/cpu/uniforms.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/thread_pool.hpp"
 
@@ -32,14 +33,14 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
         tuning_(options.tuning),
         tiles_(options.tuning),
         threads_(options.threads) {
+    std::vector<std::size_t> blocked_members;
     for (const Member& member : members) {
       const Program& program = member.program();
-      const auto* weights = std::get_if<std::vector<T>>(&member.weights);
+      const auto* weights = std::get_if<std::vector<T>>(&member.weights.packed);
       CpuJob<T>& job = jobs_.emplace_back();
       job.job = {program.view(), weights != nullptr ? weights->data() : nullptr, nullptr};
-      if (const std::optional<Program>& blocked = member.compiled->blocked) {
-        job.blocked = {blocked->view(), std::get<std::vector<T>>(member.blocked_weights).data(),
-                       nullptr};
+      if (member.loaded->cpu_tape.blocked) {
+        blocked_members.push_back(jobs_.size() - 1);
       } else if (gains_from_widest_tiles(program)) {
         job.likes_widest_tiles = true;
         widest_rows_ = CpuTiles<T>::kWidestRows;
@@ -49,6 +50,7 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
           (static_cast<double>(program.edge_count) + kNodeCost * (program.node_count + ends + 1)) /
           static_cast<double>(members.size());
     }
+    if (!blocked_members.empty()) bind_blocked(blocked_members);
   }
 
   // The rows of each job are cut into parts, and a task is some consecutive parts.
@@ -98,6 +100,18 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
   }
 
  private:
+  void bind_blocked(std::span<const std::size_t> indices) {
+    blocked_weights_.resize(indices.size());
+    parallel_for(indices.size(), threads_, [&](std::size_t i) {
+      const Member& member = members_[indices[i]];
+      const Program& blocked = *member.loaded->cpu_tape.blocked;
+      std::vector<T>& weights = blocked_weights_[i];
+      weights.resize(blocked.weight_refs.size());
+      blocked.bind(std::span(member.weights.as<T>()), std::span<const T>(), weights.data());
+      jobs_[indices[i]].blocked = {blocked.view(), weights.data(), nullptr};
+    });
+  }
+
   template <typename Row>
   [[nodiscard]] std::size_t choose_part_rows(const Work<Row>& work) const {
     if (work.loss) {
@@ -128,7 +142,7 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
       } else {
         theta = given;
       }
-      uniforms = compute_uniforms<T>(member.compiled->uniforms, theta, tuning_);
+      uniforms = compute_uniforms<T>(member.executable().uniforms, theta, tuning_);
     }
 
     const bool is_staged = kConverts || work.loss;
@@ -187,6 +201,7 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
   CpuTiles<T> tiles_;
   int threads_;
   std::vector<CpuJob<T>> jobs_;
+  std::vector<std::vector<T>> blocked_weights_;
   std::size_t widest_rows_ = kWideRows;
   double row_cost_ = 0;  // The mean over the members.
 };

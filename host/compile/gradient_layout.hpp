@@ -3,9 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "dagmill/model.hpp"
+#include "host/compile/backward.hpp"
 #include "host/compile/program.hpp"
-#include "host/compile/seeds.hpp"
 #include "kernels/optimizer.hpp"
 #include "kernels/patches.hpp"
 
@@ -18,18 +17,16 @@ struct StatePass {
   std::uint32_t first_output = 0;
 };
 
-/// Forward and backward, compiled for any device. It works on one array, the state:
+/// All that gradients need beside the program of rows. They work on one array, the state:
 ///
 ///     parameters | uniforms | their gradients, in the same order | loss | constants
 ///
 /// Only what is trained and reaches an output is there, so a step costs what the kept edges cost,
 /// however long θ is. A batch goes through these, in order:
-struct GradientProgram {
+struct GradientLayout {
   std::optional<StatePass> compute_uniforms;
-  std::vector<std::uint32_t> weights;  ///< Where in the state each weight of `rows` is.
-  /// Its inputs are the model's and then the objective's. Its outputs are the inputs' gradients, if
-  /// they are wanted, and every operand of a patch is still in its slot at the end.
-  Program rows;
+  std::vector<std::uint32_t> weights;  ///< Where in the state each weight of the program is.
+  /// The program of rows runs here, and leaves every operand of a patch in its slot.
   std::vector<std::uint32_t> patch_starts;
   std::vector<std::uint32_t> patch_operands;
   std::uint32_t dense_patch_count = 0;
@@ -71,8 +68,9 @@ struct GradientProgram {
   }
 };
 
-/// `frozen` has an entry for each parameter tensor, or none. `options` is complete.
-GradientProgram compile_gradient(const Model& model, const Objective& objective,
-                                 const std::vector<bool>& frozen, const Options& options);
+/// `rows` is the schedule of `backward`'s graph, and loses the outputs that only kept operands in
+/// their slots. `uniforms` is the graph of uniforms, and `trainable` is by element of θ.
+GradientLayout lay_out_gradient(Program& rows, const Backward& backward, ScalarGraph uniforms,
+                                std::span<const double> theta, std::vector<bool> trainable);
 
 }  // namespace dagmill

@@ -1,4 +1,4 @@
-#include "host/runtime/cpu_tiles.hpp"
+#include "host/runtime/cpu/tiles.hpp"
 
 #include <algorithm>
 
