@@ -3,5 +3,9 @@ dagmill_add_part(compile
   panels.cpp pipeline.cpp program.cpp reschedule.cpp scalar_builder.cpp scalar_graph.cpp simplify.cpp
   slots.cpp specialize.cpp)
 
+dagmill_add_part(compile_stages
+  plan.cpp stages/bodies.cpp stages/frame.cpp stages/fuse.cpp stages/grid.cpp stages/partition.cpp
+  stages/ports.cpp stages/units.cpp)
+
 dagmill_add_part(compile_gradients
   backward.cpp differentiate.cpp elementary.cpp freeze.cpp gradient_layout.cpp patches.cpp seeds.cpp)

@@ -12,9 +12,32 @@ bool can_share_loads(const ScalarNode& left, const ScalarNode& right) {
          left.epilogue.low == right.epilogue.low && left.epilogue.high == right.epilogue.high;
 }
 
+void keep_only_grids(const ScalarGraph& graph, Groups& groups) {
+  std::vector<std::uint32_t> starts;
+  for (std::uint32_t index = 0; index < groups.size(); ++index) {
+    const std::size_t pieces = grid_stride(graph, groups[index]) ? 1 : groups[index].size();
+    for (std::uint32_t i = 0; i < pieces; ++i) starts.push_back(groups.starts[index] + i);
+  }
+  starts.push_back(groups.starts.back());
+  groups.starts = std::move(starts);
+}
+
 }  // namespace
 
-Groups group(const ScalarGraph& graph, int max_width) {
+std::optional<std::int64_t> grid_stride(const ScalarGraph& graph,
+                                        std::span<const std::uint32_t> nodes) {
+  const RefList first = graph.nodes[nodes[0]].weights;
+  const std::uint64_t stride = graph.nodes[nodes[nodes.size() > 1 ? 1 : 0]].weights.start - first.start;
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    const RefList list = graph.nodes[nodes[i]].weights;
+    if (list.pooled() || list.stride != first.stride || list.start != first.start + i * stride) {
+      return std::nullopt;
+    }
+  }
+  return static_cast<std::int64_t>(stride);
+}
+
+Groups group(const ScalarGraph& graph, int max_width, bool needs_grids) {
   const auto node_count = static_cast<std::uint32_t>(graph.nodes.size());
 
   // A family is the nodes that could share loads, and goes by the index of its first.
@@ -56,6 +79,7 @@ Groups group(const ScalarGraph& graph, int max_width) {
   for (std::uint32_t index = 0; index < node_count; ++index) {
     if (!graph.nodes[index].dead) groups.nodes[next_place[family_of[index]]++] = index;
   }
+  if (needs_grids) keep_only_grids(graph, groups);
   groups.group_of.resize(node_count);
   for (std::uint32_t index = 0; index < groups.size(); ++index) {
     for (const std::uint32_t node : groups[index]) groups.group_of[node] = index;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -25,6 +26,12 @@ struct Groups {
 
 /// Joins sums with the same sources and the same form of epilogue, up to `max_width` at a time.
 /// Such nodes cannot depend on each other, so this comes before the waves.
-Groups group(const ScalarGraph& graph, int max_width);
+///
+/// With `needs_grids`, nodes whose weights are not evenly spaced from one to the next stay alone.
+Groups group(const ScalarGraph& graph, int max_width, bool needs_grids = false);
+
+/// The distance from each node's weights to the next's, if they are runs that form a regular grid.
+std::optional<std::int64_t> grid_stride(const ScalarGraph& graph,
+                                        std::span<const std::uint32_t> nodes);
 
 }  // namespace dagmill

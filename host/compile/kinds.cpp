@@ -31,14 +31,10 @@ class KindFinder {
   void try_in_place(Nodes nodes, Kind& kind) const {
     const RefList first = node(nodes[0]).weights;
     if (kind.op != Op::sum || first.size < 2) return;
-    const auto node_stride = static_cast<std::int64_t>(
-        node(nodes[nodes.size() > 1 ? 1 : 0]).weights.start - first.start);
-    for (std::size_t i = 0; i < nodes.size(); ++i) {
-      const RefList list = node(nodes[i]).weights;
-      if (list.pooled() || list.stride != first.stride ||
-          list.start != first.start + i * node_stride) {
-        return;
-      }
+    const std::optional<std::int64_t> node_stride = grid_stride(graph_, nodes);
+    if (!node_stride) return;
+    for (const std::uint32_t index : nodes) {
+      const RefList list = node(index).weights;
       for (const Ref end : {graph_.refs(list)[0], graph_.refs(list)[list.size - 1]}) {
         if (end.kind() != Ref::Kind::parameter || end.index() >= in_place_parameters_) {
           return;
@@ -46,7 +42,7 @@ class KindFinder {
       }
     }
     kind.in_theta = 1;
-    kind.node_stride = static_cast<std::int32_t>(node_stride);
+    kind.node_stride = static_cast<std::int32_t>(*node_stride);
     kind.edge_stride = first.stride;
   }
 

@@ -22,6 +22,10 @@ inline constexpr std::uint64_t kTensorNodes = kValues;
 /// stage.
 inline constexpr std::uint64_t kUnrolledEdges = 2'000'000'000;
 inline constexpr std::uint64_t kUnrolledNodes = 20'000'000;
+/// Numbers that the stages of a network hold at once, for one row or a few.
+inline constexpr std::uint64_t kFrameValues = kValues;
+/// Places that its stages list: one for each tap and position of each different window or gather.
+inline constexpr std::uint64_t kPathEntries = std::uint64_t{1} << 29;
 /// Elements of the kernel of a convolution or a pooling, for one channel.
 inline constexpr std::uint64_t kWindowTaps = std::uint64_t{1} << 22;
 /// Elements of one tensor that is not a strided view, and the axes of any.

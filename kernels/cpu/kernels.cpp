@@ -3,6 +3,7 @@
 #include "kernels/cpu/kernels.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -37,36 +38,41 @@ namespace hn = hwy::HWY_NAMESPACE;
 // clang-format on
 
 template <typename T, std::size_t kRows>
-void run_program(const Job<T>& job, Tile<T, kRows> tile) {
-  const ProgramView& program = job.program;
-  for (const Run run : std::span(program.runs, program.run_count)) {
-    const std::span groups(program.groups + run.first_group, run.group_count);
-    const std::uint32_t kind_index = groups[0].kind;
-    const Kind& kind = program.kinds[kind_index];
-    const RunContext<Tile<T, kRows>> context(job, tile, kind_index, kind);
-    switch (kind.op) {
-      case Op::sum:
-        if (kind.in_theta != 0) {
-          run_sums<false>(context, kind.width, groups);
-        } else {
-          run_sums<true>(context, kind.width, groups);
-        }
-        break;
-      case Op::slope:
-        run_slopes(context, kind.activation, groups);
-        continue;
+HWY_INLINE void run_groups(const Job<T>& job, Tile<T, kRows> tile, Run run, bool resumes = false) {
+  const std::span groups(job.program.groups + run.first_group, run.group_count);
+  const std::uint32_t kind_index = groups[0].kind;
+  const Kind& kind = job.program.kinds[kind_index];
+  const RunContext<Tile<T, kRows>> context(job, tile, kind_index, kind, resumes);
+  switch (kind.op) {
+    case Op::sum:
+      if (kind.in_theta != 0) {
+        run_sums<false>(context, kind.width, groups);
+      } else {
+        run_sums<true>(context, kind.width, groups);
+      }
+      break;
+    case Op::slope:
+      return run_slopes(context, kind.activation, groups);
 #define DAGMILL_CASE(name)             \
   case Op::name:                       \
     run_op<Op::name>(context, groups); \
     break;
-        DAGMILL_OPS_BESIDE_SUM(DAGMILL_CASE)
-        DAGMILL_BACKWARD_OPS(DAGMILL_CASE)
+      DAGMILL_OPS_BESIDE_SUM(DAGMILL_CASE)
+      DAGMILL_BACKWARD_OPS(DAGMILL_CASE)
 #undef DAGMILL_CASE
-    }
-    if (needs_second_pass(kind)) {
-      finish_nodes(job, tile, kind_index, groups[0].first_node,
-                   groups[0].first_node + groups.size() * kind.width);
-    }
+  }
+  if (needs_second_pass(kind)) {
+    finish_nodes(job, tile, kind_index, groups[0].first_node,
+                 groups[0].first_node + groups.size() * kind.width);
+  }
+}
+
+#include "kernels/cpu/stage.inc"
+
+template <typename T, std::size_t kRows>
+void run_program(const Job<T>& job, Tile<T, kRows> tile) {
+  for (const Run run : std::span(job.program.runs, job.program.run_count)) {
+    run_groups(job, tile, run);
   }
 }
 
@@ -89,7 +95,8 @@ void run_tiles(const Job<T>& job, MatrixView<const T> inputs, MatrixView<T> outp
 template <typename T>
 constexpr Kernels<T> kKernels = {&run_tiles<T, 1>, &run_tiles<T, kNarrowTileBytes / sizeof(T)>,
                                  &run_tiles<T, kWideTileBytes / sizeof(T)>,
-                                 &run_tiles<T, kWidestTileBytes / sizeof(T)>, &add_patches<T>};
+                                 &run_tiles<T, kWidestTileBytes / sizeof(T)>, &add_patches<T>,
+  {kFullLanes<T>, {&run_stage_tile<T, 1>, &run_stage_tile<T, 2>, &run_stage_tile<T, 3>, &run_stage_tile<T, 4>}}};
 
 constexpr InstructionSet named(const char* name) {
   return {name, kKernels<float>, kKernels<double>};

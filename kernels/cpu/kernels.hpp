@@ -5,6 +5,7 @@
 #include <span>
 
 #include "dagmill/matrix.hpp"
+#include "kernels/cpu/stage.hpp"
 #include "kernels/patches.hpp"
 #include "kernels/program.hpp"
 
@@ -31,6 +32,7 @@ struct Kernels {
   /// line past the last slot. Its order of addition follows the width of the vectors.
   void (*add_patches)(const PatchView& patches, const T* values, std::size_t tile_rows,
                       std::size_t rows, T* sums);
+  StageKernels<T> stage;
 };
 
 /// The kernels as compiled for one instruction set. All the kernels of one give the same bits.

@@ -54,9 +54,7 @@ HWY_INLINE void sum_block(const RunContext<TileType>& run, const Group* groups,
         run.weights + groups[i].weights + static_cast<std::ptrdiff_t>(first_node) * node_stride;
     HWY_UNROLL(8)
     for (std::size_t node = 0; node < kNodes; ++node) {
-      const auto bias = hn::Set(kTag, run.biases[groups[i].first_node + first_node + node]);
-      HWY_UNROLL(8)
-      for (std::size_t vector = 0; vector < kVectors; ++vector) sums[i][node][vector] = bias;
+      run.start(groups[i].first_node + first_node + node, first_row, sums[i][node]);
     }
   }
 
@@ -209,9 +207,9 @@ HWY_NOINLINE void run_sums_of_width(const RunContext<TileType>& context,
     }
   }
   constexpr std::size_t kVectors =
-      std::min(TileType::kVectors, kAccumulators / std::min<std::size_t>(kWidth, 4));
-  constexpr std::size_t kNodes = std::min(kWidth, kAccumulators / kVectors);
-  constexpr std::size_t kGroups = std::max<std::size_t>(1, kFewestChains / (kNodes * kVectors));
+      largest_divisor(TileType::kVectors, kAccumulators / std::min<std::size_t>(kWidth, 4));
+  constexpr std::size_t kNodes = largest_divisor(kWidth, kAccumulators / kVectors);
+  constexpr std::size_t kGroups = std::clamp<std::size_t>(2 * kFewestChains / (kNodes * kVectors), 1, kFewestChains);
   for_each_block<kGroups>(groups, [&](auto count, const Group* first) DAGMILL_INLINE_LAMBDA {
     HWY_UNROLL(1)
     for (std::size_t row = 0; row < TileType::kRows; row += kVectors * TileType::kLanes) {

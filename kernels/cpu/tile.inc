@@ -3,11 +3,16 @@
 template <typename T>
 constexpr std::size_t kFullLanes = hn::MaxLanes(hn::ScalableTag<T>());
 
+constexpr std::size_t largest_divisor(std::size_t count, std::size_t most) {
+  while (count % most != 0) --most;
+  return most;
+}
+
 // values[slot][row]. A tile of one row uses vectors of one lane, and so the same instructions.
 template <typename Value, std::size_t kTileRows>
 struct Tile {
   using T = Value;
-  using Tag = hn::CappedTag<T, kTileRows>;
+  using Tag = hn::CappedTag<T, std::bit_floor(kTileRows)>;
   using Vector = hn::Vec<Tag>;
   static constexpr Tag kTag{};
   static constexpr std::size_t kRows = kTileRows;
@@ -32,7 +37,7 @@ struct RunContext {
   using Vector = typename TileType::Vector;
 
   HWY_INLINE RunContext(const Job<T>& job, TileType tile, std::uint32_t kind_index,
-                        const Kind& kind)
+                        const Kind& kind, bool resumes)
       : tile(tile),
         sources(job.program.sources),
         targets(job.program.targets),
@@ -41,7 +46,21 @@ struct RunContext {
         node_stride(kind.node_stride),
         edge_stride(kind.edge_stride),
         low(kind.affine ? -std::numeric_limits<T>::infinity() : job.low(kind_index)),
-        high(kind.affine ? std::numeric_limits<T>::infinity() : job.high(kind_index)) {}
+        high(kind.affine ? std::numeric_limits<T>::infinity() : job.high(kind_index)),
+        resumes(resumes) {}
+
+  template <std::size_t kCount>
+  HWY_INLINE void start(std::size_t node, std::size_t first_row, Vector (&sums)[kCount]) const {
+    constexpr auto kTag = TileType::kTag;
+    if (resumes) {
+      const T* target = tile.slot(targets[node]) + first_row;
+      HWY_UNROLL(8)
+      for (std::size_t i = 0; i < kCount; ++i) sums[i] = hn::Load(kTag, target + i * TileType::kLanes);
+    } else {
+      HWY_UNROLL(8)
+      for (std::size_t i = 0; i < kCount; ++i) sums[i] = hn::Set(kTag, biases[node]);
+    }
+  }
 
   template <std::size_t kCount>
   HWY_INLINE void store(std::size_t node, std::size_t first_row,
@@ -64,6 +83,7 @@ struct RunContext {
   std::ptrdiff_t edge_stride;
   T low;
   T high;
+  bool resumes;  // Whether sums start from what their targets hold. Never for a single row.
 };
 
 template <Activation kActivation, typename T>
@@ -133,7 +153,7 @@ HWY_NOINLINE void run_op(const RunContext<TileType>& context, std::span<const Gr
   const RunContext<TileType> run = context;  // A copy that no store can alias.
   using Vector = typename TileType::Vector;
   constexpr auto kTag = TileType::kTag;
-  constexpr int kCount = std::min<int>(TileType::kVectors, 4);
+  constexpr int kCount = largest_divisor(TileType::kVectors, 4);
   for (const Group group : groups) {
     for (std::size_t row = 0; row < TileType::kRows; row += kCount * TileType::kLanes) {
       const auto load = [&](std::uint32_t source, Vector(&into)[kCount]) HWY_ATTR {
