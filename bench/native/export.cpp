@@ -47,7 +47,7 @@ std::int32_t vertex(const Architecture& architecture, Ref ref) {
 
 // Compressed rows without the zero weights.
 void write_graph(const Model& model, const Path& folder) {
-  const Architecture& architecture = model.architecture();
+  const Architecture architecture = unroll(model.architecture());
   std::vector<std::int32_t> offsets = {0};
   std::vector<std::int32_t> sources;
   std::vector<float> weights;
@@ -131,7 +131,7 @@ void write_networks(const Workload& workload, const Path& folder) {
     }
     write_array(folder / "checkpoints.float32", thetas);
   } else if (workload.spec.starts_with("circuit")) {
-    write_circuit(model.architecture(), folder);
+    write_circuit(unroll(model.architecture()), folder);
   } else if (is_plain(model.architecture())) {
     write_graph(model, folder);
   }

@@ -199,7 +199,7 @@ Model single_model(Spec& spec) {
 }
 
 double count_edges(const Model& model) {
-  const Architecture& architecture = model.architecture();
+  const Architecture architecture = unroll(model.architecture());
   std::uint64_t edges = 0;
   for (const Node& node : architecture.nodes()) {
     for (const Ref weight : architecture.refs(node.weights)) {

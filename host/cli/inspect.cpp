@@ -94,7 +94,7 @@ struct Sizes {
     for (const Model& model : models) {
       const Architecture& architecture = model.architecture();
       const Architecture::Data& data = architecture.data();
-      nodes += data.nodes.size();
+      nodes += architecture.node_count();
       edges += architecture.edge_count();
       parameters += architecture.parameter_count();
       for (const Parameter& parameter : data.parameters) {

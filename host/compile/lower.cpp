@@ -159,7 +159,8 @@ std::vector<bool> trainable_elements(const Architecture& architecture,
   return trainable;
 }
 
-LoweredModel lower(const Architecture& architecture, Precision precision, Known known) {
+LoweredModel lower(const Architecture& network, Precision precision, Known known) {
+  const Architecture architecture = unroll(network);
   LoweredModel model;
   model.parameter_count = static_cast<std::uint32_t>(
       known.is_short ? architecture.short_parameter_count() : architecture.parameter_count());

@@ -32,7 +32,7 @@ struct Known {
 };
 
 /// Turns vector nodes and expressions into scalar nodes, keeping shared lists shared.
-LoweredModel lower(const Architecture& architecture, Precision precision, Known known = {});
+LoweredModel lower(const Architecture& network, Precision precision, Known known = {});
 
 /// For each element of θ, whether it is trainable. `frozen` has an entry for each parameter, or
 /// none.

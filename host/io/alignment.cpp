@@ -9,6 +9,7 @@
 #include "dagmill/population.hpp"
 #include "dagmill/rows.hpp"
 #include "host/graph/message.hpp"
+#include "host/graph/operands.hpp"
 #include "host/io/in_file.hpp"
 
 namespace dagmill {
@@ -49,6 +50,13 @@ void reorder_inputs(Architecture::Data& data, const Order& order) {
   for (RefList* list : pooled) list->start += pool.size();
   for (const Ref ref : data.pool) pool.push_back(moved(ref));
   data.pool = std::move(pool);
+  for (TensorNode& node : data.tensor_nodes) {
+    for (Tensor& operand : node.operands) {
+      const bool has_no_inputs =
+          operand.size() == 0 || (operand.is_strided() && operand.at(0).kind() != Ref::Kind::input);
+      if (!has_no_inputs) operand = with_refs_replaced(operand, moved);
+    }
+  }
   for (Ref& output : data.outputs) output = moved(output);
   for (Ref& logit : data.logits) logit = moved(logit);
   for (std::uint32_t& input : data.description.integer_inputs) input = places[input];

@@ -3,6 +3,7 @@
 
 #include "dagmill/limits.hpp"
 #include "dagmill/rows.hpp"
+#include "host/graph/nodes.hpp"
 #include "host/graph/message.hpp"
 
 namespace dagmill {
@@ -33,16 +34,12 @@ std::string output_name(const Architecture& architecture, std::size_t output) {
   if (ref.kind() == Ref::Kind::input && !description.input_names.empty()) {
     return description.input_names[ref.index()];
   }
-  if (ref.kind() != Ref::Kind::value || description.node_names.empty()) {
-    return element_name("y", output);
-  }
-  const std::span<const Node> nodes = architecture.nodes();
-  const auto next = std::ranges::upper_bound(nodes, ref.index(), {}, &Node::first_value);
-  const std::size_t first = (next - 1)->first_value;
-  const std::size_t end = next == nodes.end() ? architecture.value_count() : next->first_value;
-  const std::string& name = description.node_names[next - nodes.begin() - 1];
+  const Node* node = scalar_node_of(architecture.data(), ref);
+  if (node == nullptr || description.node_names.empty()) return element_name("y", output);
+  const std::string& name = description.node_names[node - architecture.nodes().data()];
   if (name.empty()) return element_name("y", output);
-  return end - first == 1 ? name : element_name(name, ref.index() - first);
+  const bool is_scalar = architecture.function(*node).result_count() == 1;
+  return is_scalar ? name : element_name(name, ref.index() - node->first_value);
 }
 
 }  // namespace

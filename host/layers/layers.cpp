@@ -24,6 +24,18 @@ std::optional<Tensor> add_bias(TensorBuilder& net, const std::string& name, bool
   return net.add_parameter(member(name, "bias"), {outputs});
 }
 
+// Names the operations of a layer while it lasts.
+class Naming {
+ public:
+  Naming(TensorBuilder& net, const std::string& name) : net_(net) { net.set_layer_name(name); }
+  Naming(const Naming&) = delete;
+  Naming& operator=(const Naming&) = delete;
+  ~Naming() { net_.set_layer_name({}); }
+
+ private:
+  TensorBuilder& net_;
+};
+
 Shape weight_shape(const std::string& name, const Tensor& x, const Dense& options) {
   require_positive(name, "outputs", options.outputs);
   return {options.outputs, x.extent(-1)};
@@ -31,6 +43,7 @@ Shape weight_shape(const std::string& name, const Tensor& x, const Dense& option
 
 Tensor apply_dense(TensorBuilder& net, const std::string& name, const Tensor& x,
                    const Tensor& weights, const Dense& options) {
+  const Naming naming(net, name);
   return net.matmul(x, weights.move_axis(0, 1), add_bias(net, name, options.bias, options.outputs),
                     options.activation);
 }
@@ -96,6 +109,7 @@ Tensor conv(TensorBuilder& net, const std::string& name, const Tensor& x, const 
   if (kernel.size() == 1) kernel.resize(x.rank() - 1, kernel[0]);
   const Tensor weights = net.add_parameter(
       member(name, "weight"), joined({options.channels, x.extent(0) / options.groups}, kernel));
+  const Naming naming(net, name);
   const Tensor result = net.convolve(x.reshape(joined({1}, x.shape())), weights,
                                      add_bias(net, name, options.bias, options.channels),
                                      options.window, options.groups, options.activation);
@@ -126,6 +140,7 @@ Tensor residual(TensorBuilder& net, const Tensor& x, const Tensor& branch,
 Tensor layer_norm(TensorBuilder& net, const std::string& name, const Tensor& x, double epsilon) {
   const Tensor scale = net.add_parameter(member(name, "weight"), {x.extent(-1)});
   const Tensor shift = net.add_parameter(member(name, "bias"), {x.extent(-1)});
+  const Naming naming(net, name);
   return net.multiply_add(net.standardize(x, -1, epsilon), scale, shift);
 }
 
@@ -152,6 +167,7 @@ Tensor attention(TensorBuilder& net, const std::string& name, const Tensor& quer
         .reshape({x.extent(0), options.heads, -1})
         .move_axis(0, 1);
   };
+  const Naming naming(net, name);
   const Tensor q = project(queries, 0);
   const Tensor k = project(memory, 1);
   const Tensor v = project(memory, 2);

@@ -121,7 +121,7 @@ Numbers plus(Numbers x, const Numbers& y) {
 TEST(Layers, MlpIsDenseLayersThatStoreNoEdge) {
   Trial trial(layers::mlp({5, 7, 3}));
   EXPECT_THAT(trial.y, is_close_to(trial.linear(relu(trial.linear(trial.x, "0.")), "1.")));
-  EXPECT_EQ(trial.architecture.nodes().size(), 10);
+  EXPECT_EQ(trial.architecture.node_count(), 10);
   EXPECT_TRUE(trial.architecture.data().pool.empty());
 }
 
@@ -170,7 +170,8 @@ TEST(Layers, ConvolutionSharesSourcesAcrossChannelsAndWeightsAcrossPositions) {
   const Trial trial = try_layer({2, 9}, [](TensorBuilder& net, const Tensor& x) {
     return layers::conv(net, "c", x, {.channels = 4, .window = {.kernel = {3}, .padding = {1}}});
   });
-  const std::span<const Node> nodes = trial.architecture.nodes();
+  const Architecture unrolled = unroll(trial.architecture);
+  const std::span<const Node> nodes = unrolled.nodes();
   EXPECT_EQ(nodes[4].sources, nodes[7].sources);
   EXPECT_EQ(nodes[5].weights, nodes[9].weights);
   EXPECT_EQ(trial.architecture.edge_count(), 4 * 2 * (9 * 3 - 2));

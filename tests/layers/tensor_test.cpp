@@ -94,7 +94,7 @@ TEST(TensorBuilder, CountingGivesTheEdgesThatBuildingMakes) {
   TensorBuilder net;
   add_network(counter, 6);
   add_network(net, 6);
-  EXPECT_TRUE(counter.builder().data().nodes.empty());
+  EXPECT_TRUE(counter.builder().data().tensor_nodes.empty());
   EXPECT_EQ(counter.size().edges, std::move(net).build().edge_count());
 }
 
@@ -102,7 +102,7 @@ TEST(TensorBuilder, RefusesALayerThatIsTooLargeBeforeMakingIt) {
   TensorBuilder net;
   EXPECT_THAT([&] { add_network(net, 1002); },
               ThrowsMessage<InputError>(HasSubstr("has 36864000000 edges")));
-  EXPECT_TRUE(net.builder().data().nodes.empty());
+  EXPECT_TRUE(net.builder().data().tensor_nodes.empty());
 }
 
 }  // namespace

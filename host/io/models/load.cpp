@@ -109,7 +109,7 @@ void check_claims(const Model& model, const LoadOptions& options) {
   if (!options.to_compile) return;
   const Architecture& architecture = model.architecture();
   const std::uint64_t most_used =
-      2 * architecture.edge_count() + architecture.nodes().size() + architecture.output_count();
+      2 * architecture.edge_count() + architecture.node_count() + architecture.output_count();
   const auto check = [&](std::uint64_t claimed, const char* what) {
     if (claimed <= most_used + limits::kUnusedValues) return;
     refuse("the file claims ", claimed, " ", what, ", but uses ", most_used,

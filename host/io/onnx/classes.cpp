@@ -9,6 +9,9 @@
 
 #include "dagmill/limits.hpp"
 #include "dagmill/reference.hpp"
+#include "host/graph/nodes.hpp"
+#include "host/graph/shapes.hpp"
+#include "host/io/onnx/live_part.hpp"
 #include "host/layers/formula.hpp"
 
 namespace dagmill::onnx {
@@ -16,21 +19,10 @@ namespace {
 
 using Data = Architecture::Data;
 
-// Null for what is not a node's value.
-const Node* producer(const Data& graph, Ref ref) {
-  if (ref.kind() != Ref::Kind::value) return nullptr;
-  return &*(std::ranges::upper_bound(graph.nodes, ref.index(), {}, &Node::first_value) - 1);
-}
-
-// The one argument of a node that is a sum with this activation.
-std::optional<Argument> only_term(const Data& graph, const Node* node, Activation activation) {
-  if (node == nullptr || node->sources.size != 1) return std::nullopt;
-  const Function& function = graph.functions[node->function];
-  if (function.reduce() != Reduce::sum ||
-      function.expressions()[0].text() != to_string(activation)) {
-    return std::nullopt;
-  }
-  return Argument(RefSpan(node->sources, graph.pool)[0], RefSpan(node->weights, graph.pool)[0]);
+// Empty unless `ref` is this activation of a sum of one term.
+std::optional<OnlyTerm> activated_term(const Data& graph, Ref ref, Activation activation) {
+  const std::optional<OnlyTerm> term = only_term(graph, ref);
+  return term && term->is(activation) ? term : std::nullopt;
 }
 
 class ClassFinder {
@@ -47,7 +39,7 @@ class ClassFinder {
   [[nodiscard]] std::optional<Classes> behind(Ref label, int steps = 8) const {
     if (steps == 0) return std::nullopt;
     const auto entry = results_.find(label.bits());
-    if (entry == results_.end()) return behind_shift(producer(graph_, label), steps - 1);
+    if (entry == results_.end()) return behind_shift(label, steps - 1);
     const auto [choice, position] = entry->second;
     const std::vector<Ref> operands =
         choice->operands.reshape({choice->results.size(), -1}).slice(0, position, 1).refs();
@@ -64,12 +56,12 @@ class ClassFinder {
   }
 
  private:
-  [[nodiscard]] std::optional<Classes> behind_shift(const Node* node, int steps) const {
-    const std::optional<Argument> term = only_term(graph_, node, Activation::identity);
+  [[nodiscard]] std::optional<Classes> behind_shift(Ref shifted, int steps) const {
+    const std::optional<OnlyTerm> term = activated_term(graph_, shifted, Activation::identity);
     if (!term) return std::nullopt;
     std::optional<Classes> classes = behind(term->source, steps);
     if (!classes) return std::nullopt;
-    const Ref shift = node->bias ? node->bias : Ref::zero();
+    const Ref shift = term->bias;
     if (term->weight.kind() != Ref::Kind::constant || shift.kind() != Ref::Kind::constant) {
       return Classes{};
     }
@@ -85,29 +77,38 @@ class ClassFinder {
 
 // The arguments of a softmax, if the scores are its results in order.
 std::vector<Ref> softmax_arguments(const Data& graph, std::span<const Ref> scores) {
-  const Node* node = producer(graph, scores[0]);
-  if (node == nullptr || node->sources.size != scores.size() ||
+  const std::int64_t count = std::ssize(scores);
+  for (std::int64_t i = 0; i < count; ++i) {
+    if (scores[i] != scores[0] + i) return {};
+  }
+  if (const TensorNode* node = tensor_node_of(graph, scores[0])) {
+    const std::int64_t start = scores[0].index() - node->first_value;
+    if (node->kind != TensorNode::Kind::softmax || node->shape.back() != count || start % count != 0) {
+      return {};
+    }
+    std::vector<Ref> arguments(scores.size());
+    for (std::int64_t i = 0; i < count; ++i) arguments[i] = node->operands[0].at(start + i);
+    return arguments;
+  }
+  const Node* node = scalar_node_of(graph, scores[0]);
+  if (node == nullptr || node->first_value != scores[0].index() || node->sources.size != count ||
       !graph.functions[node->function].expressions()[0].text().starts_with("softmax(")) {
     return {};
   }
   std::vector<Ref> arguments;
-  for (std::uint32_t i = 0; i < scores.size(); ++i) {
-    if (scores[i] != Ref::value(node->first_value + i)) return {};
-    arguments.push_back(RefSpan(node->sources, graph.pool)[i]);
-  }
+  for (const Ref source : RefSpan(node->sources, graph.pool)) arguments.push_back(source);
   return arguments;
 }
 
 // What a score is the sigmoid of, if it is one.
 Ref sigmoid_argument(const Data& graph, Ref score) {
-  const std::optional<Argument> term =
-      only_term(graph, producer(graph, score), Activation::sigmoid);
+  const std::optional<OnlyTerm> term = activated_term(graph, score, Activation::sigmoid);
   return term ? term->source : Ref();
 }
 
 // For the two scores `c - sigmoid(z)` and `sigmoid(z)`, that z.
 Ref binary_logit(const Data& graph, std::span<const Ref> scores) {
-  const auto rest = only_term(graph, producer(graph, scores[0]), Activation::identity);
+  const auto rest = activated_term(graph, scores[0], Activation::identity);
   const bool is_binary = scores.size() == 2 && rest && rest->source == scores[1];
   return is_binary ? sigmoid_argument(graph, scores[1]) : Ref();
 }
@@ -115,9 +116,19 @@ Ref binary_logit(const Data& graph, std::span<const Ref> scores) {
 // Where each score has a sigmoid of its own, before the choice or beside it, their arguments.
 std::vector<Ref> sigmoid_arguments(const Data& graph, std::span<const Ref> scores) {
   std::set<std::uint32_t> squashed;
-  for (const Node& node : graph.nodes) {
-    const std::optional<Argument> term = only_term(graph, &node, Activation::sigmoid);
-    if (term) squashed.insert(term->source.bits());
+  const auto note = [&](Ref value) {
+    const Ref argument = sigmoid_argument(graph, value);
+    if (argument) squashed.insert(argument.bits());
+    return static_cast<bool>(argument);
+  };
+  for (const Node& node : graph.nodes) note(Ref::value(node.first_value));
+  const Ref earliest = std::ranges::min(scores, {}, &Ref::bits);
+  for (const TensorNode& node : graph.tensor_nodes) {
+    if (earliest.kind() == Ref::Kind::value && node.first_value <= earliest.index()) continue;
+    const std::int64_t count = volume(node.shape);
+    for (std::int64_t i = 0; i < count; ++i) {
+      if (!note(Ref::value(node.first_value) + i)) break;
+    }
   }
   std::vector<Ref> arguments;
   for (const Ref score : scores) {
@@ -127,15 +138,35 @@ std::vector<Ref> sigmoid_arguments(const Data& graph, std::span<const Ref> score
   return arguments;
 }
 
+// What makes probabilities of scores is small, and does so whatever it is given. So in a large
+// network the large layers give way to copies of one input. Returns whether the scores are left.
+bool drop_large_layers(Data& graph, std::span<const Ref> scores) {
+  constexpr double kLargeNetwork = 1 << 22;
+  const double large_layer = std::max(0x1p14, 16 * static_cast<double>(scores.size()));
+  double edges = 0;
+  for (const TensorNode& node : graph.tensor_nodes) edges += edge_count(node);
+  if (edges < kLargeNetwork) return true;
+  const Ref stand_in = graph.input_count > 0 ? Ref::input(0) : Ref::one();
+  graph.functions.emplace_back();
+  for (TensorNode& node : graph.tensor_nodes) {
+    if (edge_count(node) <= large_layer) continue;
+    if (tensor_node_of(graph, scores[0]) == &node) return false;
+    node.kind = TensorNode::Kind::map;
+    node.operands = {Tensor(Shape(node.shape.size(), 1), stand_in)};
+    node.function = static_cast<std::uint32_t>(graph.functions.size() - 1);
+  }
+  return true;
+}
+
 // Votes, averages and calibrations are spelt in too many ways to list. But probabilities add up to
 // 1 for any row, which other scores do not do for two rows by chance.
 bool are_probabilities(const Data& whole, const std::vector<Ref>& scores,
                        std::span<const double> theta) {
   if (whole.input_count > limits::kUnusedValues) return false;  // A file may only claim them.
   Data graph = whole;
-  graph.description = {};
-  graph.outputs = scores;
-  const Model model(Architecture(std::move(graph)), Checkpoint({theta.begin(), theta.end()}));
+  if (!drop_large_layers(graph, scores)) return false;
+  const Model model(live_part(graph, graph.input_count, scores, {}).build(),
+                    Checkpoint({theta.begin(), theta.end()}));
   Matrix<double> row(1, model.input_count());
   Matrix<double> results(1, scores.size());
   double angle = 0;

@@ -1,7 +1,6 @@
 #include "host/io/onnx/masks.hpp"
 
 #include <string>
-#include <utility>
 
 #include "host/graph/shapes.hpp"
 
@@ -22,29 +21,22 @@ bool masks_weights(Call& call, const Value& weights, const Value& mask) {
          (values == MaskValues::zeros_or_ones && (is_named || !is_real(mask.stored->type)));
 }
 
-// A node's arguments are products already, so one node masks many weights by returning them.
-Tensor masked(Builder& builder, const Tensor& weights, const Tensor& mask) {
+// A node's argument is a product already. Returned as it is, it costs one edge, and the compiler
+// applies the mask on the spot.
+Tensor masked(Builder& builder, const Tensor& weights, const Tensor& mask, std::string_view name) {
   if (weights.is_placeholder() || mask.is_placeholder()) {
     return Tensor::placeholder(weights.shape(), Dependence::parameters);
   }
-  constexpr std::size_t kWeightsInNode = 256;
-  std::vector<Ref> refs = weights.refs();
-  const std::vector<Ref> factors = mask.refs();
-  std::vector<std::string> results;
-  Builder::FunctionId function{};
-  for (std::size_t first = 0; first < refs.size(); first += kWeightsInNode) {
-    const std::size_t count = std::min(kWeightsInNode, refs.size() - first);
-    if (count != results.size()) {
-      results.resize(count);
-      for (std::size_t i = 0; i < count; ++i) results[i] = "a[" + std::to_string(i) + "]";
-      function = builder.add_function(Function::of_arguments(results));
-    }
-    const RefList sources = builder.add_list(std::span(refs).subspan(first, count));
-    const Ref products = builder.add_node(
-        function, sources, builder.add_list(std::span(factors).subspan(first, count)));
-    for (std::uint32_t i = 0; i < count; ++i) refs[first + i] = products + i;
-  }
-  return {weights.shape(), std::move(refs), Dependence::parameters};
+  if (weights.size() == 0) return weights;
+  const Shape one_term = joined(weights.shape(), {1});
+  const Ref first = builder.add_node(TensorNode{
+      .kind = TensorNode::Kind::reduce,
+      .shape = weights.shape(),
+      .operands = {weights.reshape(one_term), mask.reshape(one_term),
+                   Tensor(Shape(weights.shape().size(), 1), Ref::zero())},
+      .function = static_cast<std::uint32_t>(builder.add_function(Function::of_arguments("a[0]"))),
+      .name = std::string(name)});
+  return {weights.shape(), first, Dependence::parameters};
 }
 
 }  // namespace
@@ -80,7 +72,7 @@ std::optional<Tensor> apply_mask(Call& call, std::size_t operand, std::size_t ma
     const Shape shape = broadcast_shape(call.value(operand).shape(), factor.shape());
     const Tensor weights = call.input(operand).reshape(shape);
     translator.source().is_pruned = true;
-    return masked(call.net().builder(), weights, translator.mask(*factor.stored, name));
+    return masked(call.net().builder(), weights, translator.mask(*factor.stored, name), name);
   }
   // A real tensor is a parameter in any case.
   const bool is_buffer = factor.stored->type == Type::boolean &&

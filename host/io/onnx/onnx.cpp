@@ -46,12 +46,17 @@ class Translation {
 
   Translator& translator() { return translator_; }
   [[nodiscard]] std::size_t width() const { return width_; }
-  const Architecture::Data& graph() { return translator_.net().builder().data(); }
+  const Architecture::Data& graph() {
+    return unrolled_ ? unrolled_->data() : translator_.net().builder().data();
+  }
+  // A tensor node spans all rows, so they can only be told apart in scalar nodes.
+  void separate_rows() { unrolled_ = unroll(Architecture(graph())); }
   const std::vector<TensorInfo>& outputs() { return graph().description.output_tensors; }
 
  private:
   Translator translator_;
   std::size_t width_ = 0;
+  std::optional<Architecture> unrolled_;
 };
 
 // Whether a matrix of weights has had some of them, but not all, set to zero.
@@ -120,15 +125,21 @@ class Importer {
     }
   }
 
-  void check_size(std::int64_t rows) {
-    Translation counted = count(rows);
+  // Explains why a network that `check` finds too large has several rows.
+  template <typename Check>
+  static void for_rows(std::int64_t rows, Check check) {
     try {
-      counted.translator().check_size();
+      check();
     } catch (const InputError& error) {
       if (rows == 1) throw;
       refuse("at the ", rows, " rows for which it has to be read, ", error.what(),
-             ", or export it with a batch of 1");
+             ". Or export it with a batch of 1");
     }
+  }
+
+  void check_size(std::int64_t rows) {
+    Translation counted = count(rows);
+    for_rows(rows, [&] { counted.translator().check_size(); });
   }
 
   Translation build(std::int64_t rows) {
@@ -229,6 +240,7 @@ class Importer {
   // For a graph that has one size. Its constants may list the rows, so it is built for all of them.
   std::optional<Model> import_first_of(std::int64_t rows) {
     Translation many = build(rows);
+    for_rows(rows, [&] { many.separate_rows(); });
     const std::vector<Signature> all = output_signatures(many.graph(), batch_.shared_columns());
     std::span<const Signature> rest = all;
     Slices slices;

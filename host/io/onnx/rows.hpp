@@ -22,7 +22,8 @@ struct Signature {
 };
 
 /// The signature of each output. `is_shared` has an entry for each input of a row, and says whether
-/// all rows read row 0's copy of it.
+/// all rows read row 0's copy of it. An element of a tensor node counts as reading whole vectors
+/// and windows, even where it has no edge from them.
 std::vector<Signature> output_signatures(const Architecture::Data& graph,
                                          const std::vector<bool>& is_shared);
 

@@ -46,6 +46,8 @@ void Translator::define_initializers(const Graph& graph) {
 
 void Translator::run(const Operation& operation) {
   try {
+    const bool is_named = !operation.name.empty() || operation.outputs.empty();
+    net_.set_layer_name(std::string(is_named ? operation.name : operation.outputs[0]));
     Call call(*this, operation);
     operator_of(operation).translate(call);
     call.check_all_read();

@@ -45,8 +45,9 @@ void bind_architecture(nb::module_& module) {
       .def_prop_ro("short_parameter_count", &Architecture::short_parameter_count,
                    "The length of a theta that leaves out the masks and scalers at its end.")
       .def_prop_ro("edge_count", &Architecture::edge_count, "The edges stored, zeros included.")
-      .def_prop_ro(
-          "node_count", [](Self self) { return self.nodes().size(); }, "Inputs aside.")
+      .def_prop_ro("node_count", &Architecture::node_count, "Inputs aside.")
+      .def("unroll", &unroll, WithoutGil(),
+           "The same network in scalar nodes alone, without its tensor operations.")
       .def_prop_ro(
           "parameters", [](Self self) { return shapes_of(self.parameters()); },
           "The shape of each parameter, by name, in the order of theta.")
@@ -81,7 +82,7 @@ void bind_architecture(nb::module_& module) {
       .def("__repr__",
            [](Self self) {
              return nb::str("<dagmill.Architecture: {} inputs, {} outputs, {} nodes, {} edges>")
-                 .format(self.input_count(), self.output_count(), self.nodes().size(),
+                 .format(self.input_count(), self.output_count(), self.node_count(),
                          self.edge_count());
            })
       .def("__getstate__",
