@@ -11,7 +11,8 @@ namespace {
 template <typename Render>
 std::string render_with(const Model& model, const DrawOptions& options, Render render) {
   const Architecture scalars = unroll(model.architecture());
-  const Model unrolled = model.has_checkpoint() ? Model(scalars, model.checkpoint()) : Model(scalars);
+  const Model unrolled =
+      model.has_checkpoint() ? Model(scalars, model.checkpoint()) : Model(scalars);
   const picture::Survey survey(unrolled);
   const bool is_small = model.input_count() + survey.nodes().size() <= options.max_nodes &&
                         model.output_count() <= options.max_nodes &&

@@ -3,8 +3,8 @@
 
 #include "dagmill/limits.hpp"
 #include "dagmill/rows.hpp"
-#include "host/graph/nodes.hpp"
 #include "host/graph/message.hpp"
+#include "host/graph/nodes.hpp"
 
 namespace dagmill {
 namespace {

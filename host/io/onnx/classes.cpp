@@ -83,7 +83,8 @@ std::vector<Ref> softmax_arguments(const Data& graph, std::span<const Ref> score
   }
   if (const TensorNode* node = tensor_node_of(graph, scores[0])) {
     const std::int64_t start = scores[0].index() - node->first_value;
-    if (node->kind != TensorNode::Kind::softmax || node->shape.back() != count || start % count != 0) {
+    if (node->kind != TensorNode::Kind::softmax || node->shape.back() != count ||
+        start % count != 0) {
       return {};
     }
     std::vector<Ref> arguments(scores.size());

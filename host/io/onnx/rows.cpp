@@ -81,7 +81,8 @@ class Signatures {
     };
     for (std::size_t i = 0; i < node.operands.size(); ++i) {
       const Tensor& operand = node.operands[i];
-      const Shape leading = extents(operand.shape(), 0, std::max<std::int64_t>(operand.rank() - 1, 0));
+      const Shape leading =
+          extents(operand.shape(), 0, std::max<std::int64_t>(operand.rank() - 1, 0));
       if (node.kind == Kind::map || i == 2) {
         fold(of_runs(operand, operand.size()), operand.shape());
       } else if (node.has_window() && i == 0) {
@@ -89,14 +90,15 @@ class Signatures {
                                    ? joined(extents(node.shape, 0, operand.rank() - 1), {1})
                                    : node.shape);
       } else {
-        fold(of_runs(operand, volume(leading)), node.is_weighted() ? leading : joined(leading, {1}));
+        fold(of_runs(operand, volume(leading)),
+             node.is_weighted() ? leading : joined(leading, {1}));
       }
     }
     if (node.kind == Kind::map || node.kind == Kind::reduce) return;
     // Where an element lies may matter too: in a softmax's vector, or in a convolution's group.
     for (std::size_t i = 0; i < results.size(); ++i) {
-      const std::uint64_t place =
-          node.kind == Kind::pool ? static_cast<std::uint64_t>(node.pooling) : i % node.shape.back();
+      const std::uint64_t place = node.kind == Kind::pool ? static_cast<std::uint64_t>(node.pooling)
+                                                          : i % node.shape.back();
       results[i] = combine(results[i], {place});
     }
   }
