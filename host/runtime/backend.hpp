@@ -10,8 +10,27 @@
 #include "dagmill/options.hpp"
 #include "host/runtime/member.hpp"
 #include "kernels/loss.hpp"
+#include "kernels/optimizer.hpp"
 
 namespace dagmill {
+
+/// What stands in for Weights in a member that was compiled for gradients: the parameters as they
+/// change, their gradients and an optimizer's moments, on one device. It takes one call at a time.
+class GradientState {
+ public:
+  explicit GradientState(Memory device) : device_(device) {}
+  virtual ~GradientState() = default;
+
+  [[nodiscard]] Memory device() const { return device_; }
+  /// One for each of the layout's. It also clears the moments and the sum of losses.
+  virtual void set_parameters(std::span<const double> values) = 0;
+  [[nodiscard]] virtual std::vector<double> parameters() = 0;
+  /// The running sum of the rows' losses, which `restart` then clears. It waits for every step.
+  virtual double loss_sum(bool restart) = 0;
+
+ private:
+  Memory device_;
+};
 
 /// One call, with arrays of type `Row`. It has a job for each member of `inputs`: the back end's
 /// members in order, or its only member with each row of `checkpoints`.
@@ -28,10 +47,21 @@ struct Work {
   std::span<const double> labels{};  ///< Of the outputs, or none for 0, 1, ...
   std::span<double> loss_sums{};
 
+  /// With a state, the one job goes forward and backward. `targets` are then the objective's
+  /// columns, and `outputs` the inputs' gradients if they are wanted.
+  GradientState* state = nullptr;
+  std::span<const std::size_t> order{};  ///< The rows to take, on the host; none for all.
+  /// With a step the parameters descend, and the loss is added to the state's sum. Without one the
+  /// gradient is written to `theta_gradient`.
+  const Step* step = nullptr;
+  std::span<Row> theta_gradient{};
+
   const Call* call;
 
   [[nodiscard]] std::size_t jobs() const { return inputs.members; }
-  [[nodiscard]] std::size_t rows() const { return inputs.first.rows; }
+  [[nodiscard]] std::size_t rows() const {
+    return order.empty() ? inputs.first.rows : order.size();
+  }
   [[nodiscard]] Memory memory() const { return inputs.first.memory; }
   [[nodiscard]] bool is_active(std::size_t job) const {
     return call->active.empty() || call->active[job] != 0;
@@ -44,7 +74,21 @@ struct Work {
                     labels.empty() ? nullptr : labels.data());
   }
 
-  /// The same work on a range of its rows.
+  /// A step follows the mean of the rows' gradients.
+  [[nodiscard]] double gradient_scale() const {
+    return step != nullptr ? 1 / static_cast<double>(rows()) : 1;
+  }
+  /// Joins host inputs and targets from row `first` on, as a gradient's program takes them.
+  template <typename T>
+  void join_rows(std::size_t first, MatrixView<T> joined) const {
+    for (std::size_t i = 0; i < joined.rows; ++i) {
+      const std::size_t row = order.empty() ? first + i : order[first + i];
+      std::ranges::copy(targets.first.row(row),
+                        std::ranges::copy(inputs.first.row(row), joined.row(i).begin()).out);
+    }
+  }
+
+  /// The same work, which has no state, on a range of its rows.
   [[nodiscard]] Work slice(std::size_t first_row, std::size_t count) const {
     Work part = *this;
     part.inputs = inputs.slice(first_row, count);
@@ -57,7 +101,8 @@ struct Work {
   }
 };
 
-/// Members on one device. The members outlive it. Shapes have been checked, and there are rows.
+/// Members on one device. The members outlive it. Shapes have been checked, and only a gradient
+/// may have no rows.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -66,9 +111,16 @@ class Backend {
   [[nodiscard]] virtual std::string describe(std::size_t rows) const = 0;
 };
 
+/// For one member that was compiled for gradients. A step may still be running after `run`.
+class GradientBackend : public Backend {
+ public:
+  /// It has no parameters until they are set.
+  [[nodiscard]] virtual std::unique_ptr<GradientState> make_state() const = 0;
+};
+
 /// Gives both of Backend's `run`s to one template, `Derived::run_work`.
-template <typename Derived>
-class BackendOf : public Backend {
+template <typename Derived, typename Base = Backend>
+class BackendOf : public Base {
  public:
   void run(const Work<float>& work) const final {
     static_cast<const Derived*>(this)->run_work(work);

@@ -1,7 +1,6 @@
 #include "host/runtime/engine.hpp"
 
 #include <atomic>
-#include <bit>
 #include <future>
 #include <mutex>
 
@@ -11,10 +10,6 @@
 
 namespace dagmill {
 namespace {
-
-std::string where(Memory memory) {
-  return memory.is_host() ? "the host" : concat("cuda:", memory.cuda_ordinal);
-}
 
 // What `auto` has learnt, over all models. Many middling calls repay starting CUDA as one large one
 // does.
@@ -28,66 +23,13 @@ bool is_worth_a_gpu(double seconds_saved) {
          cuda_device_count() > 0;
 }
 
-template <typename Element, typename Row>
-void check_stack(const char* name, StackView<Element> stack, std::size_t jobs, std::size_t columns,
-                 const Work<Row>& work) {
-  const MatrixView<Element>& matrix = stack.first;
-  if (matrix.columns != columns) {
-    refuse("the ", name, " have ", matrix.columns, " columns, but the model needs ", columns);
-  }
-  if (matrix.rows != work.rows()) {
-    refuse("the ", name, " have ", matrix.rows, " rows, but the inputs have ", work.rows());
-  }
-  if (stack.members != jobs) {
-    refuse("the ", name, " are for ", stack.members, " members or checkpoints, but there are ",
-           jobs);
-  }
-  if (matrix.memory != work.memory()) {
-    refuse("the ", name, " are on ", where(matrix.memory), ", but the inputs are on ",
-           where(work.memory()));
-  }
-  if (matrix.rows == 0 || columns == 0 || jobs == 0) return;
-  if (matrix.data == nullptr) refuse("the ", name, " are a null pointer");
-  if (!std::is_const_v<Element> &&
-      ((matrix.rows > 1 && matrix.stride < columns) || (jobs > 1 && stack.stride < columns))) {
-    refuse("the ", name, " overlap: their strides must be at least ", columns);
-  }
-}
-
-// A NaN is a missing target, and makes the loss NaN.
-template <typename Row>
-void check_labels(const Work<Row>& work, std::span<const double> classes) {
-  const StackView<const Row>& targets = work.targets;
-  for (std::size_t member = 0; member < (targets.stride == 0 ? 1 : targets.members); ++member) {
-    for (std::size_t row = 0; row < targets.first.rows; ++row) {
-      const Row label = targets[member].row(row)[0];
-      const double* labels = work.labels.empty() ? nullptr : work.labels.data();
-      if (class_of(label, labels, classes.size()) == classes.size() && !std::isnan(label)) {
-        refuse_label(row, label, classes);
-      }
-    }
-  }
+std::vector<Member> alone(Member member) {
+  std::vector<Member> members;
+  members.push_back(std::move(member));
+  return members;
 }
 
 }  // namespace
-
-Options complete(Options options, Precision fallback) {
-  constexpr int kMaxThreads = 4096;
-  if (options.threads < 0 || options.threads > kMaxThreads) {
-    refuse("threads is ", options.threads, ", but must be from 1 to ", kMaxThreads,
-           ", or 0 for every core");
-  }
-  const int width = options.tuning.group_width;
-  if (width < 1 || width > kMaxWidth || !std::has_single_bit(static_cast<unsigned>(width))) {
-    refuse("group_width is ", width, ", but must be 1, 2, 4 or 8");
-  }
-  if (options.device.kind == Device::Kind::cuda && options.device.ordinals.empty()) {
-    options.device.ordinals = {0};
-  }
-  if (options.threads == 0) options.threads = available_threads();
-  options.precision = options.precision.value_or(fallback);
-  return options;
-}
 
 Engine::Engine(std::vector<Member> members, const Options& options, const Engine* predecessor)
     : members_(std::move(members)), options_(options) {
@@ -110,11 +52,18 @@ Engine::Engine(std::vector<Member> members, const Options& options, const Engine
   }
 }
 
+Engine::Engine(Member member, const Options& options, const Engine* predecessor)
+    : Engine(alone(std::move(member)), options, predecessor) {}
+
 const Backend& Engine::cuda(int ordinal) const {
   const std::scoped_lock lock(mutex_);
   auto& [shared, backend] = gpus_[ordinal];
   if (!backend) backend = make_cuda_backend(members_, options_, ordinal, shared);
   return *backend;
+}
+
+const Backend& Engine::backend_on(Memory device) const {
+  return device.is_host() ? *host_ : cuda(device.cuda_ordinal);
 }
 
 // Rough rates suffice: near the break-even point it matters little which side wins.
@@ -185,26 +134,28 @@ template <typename Row>
 void Engine::dispatch(const Work<Row>& work) const {
   if (work.call->choice != nullptr) *work.call->choice = {};
   if (work.rows() == 0 || work.jobs() == 0) return;
-  const Device& device = options_.device;
-  const Memory memory = work.memory();
-  if (memory.is_host()) {
-    if (device.kind != Device::Kind::cuda) return run_host_rows(work);
-    return device.ordinals.size() > 1 ? split_between_gpus(work)
-                                      : cuda(device.ordinals[0]).run(work);
-  }
-  if (device.kind != Device::Kind::automatic &&
-      std::ranges::count(device.ordinals, memory.cuda_ordinal) == 0) {
-    refuse("the rows are on ", where(memory), ", but the model is on ", to_string(device),
-           "; move one of them, or use the device 'auto'");
-  }
-  cuda(memory.cuda_ordinal).run(work);
+  const Memory device = device_for(work.memory(), options_);
+  if (device.is_host()) return run_host_rows(work);
+  if (work.memory().is_host() && options_.device.ordinals.size() > 1)
+    return split_between_gpus(work);
+  cuda(device.cuda_ordinal).run(work);
+}
+
+std::unique_ptr<GradientState> Engine::make_state(Memory memory) const {
+  return static_cast<const GradientBackend&>(backend_on(device_for(memory, options_))).make_state();
+}
+
+template <typename Row>
+void Engine::differentiate(const Work<Row>& work) const {
+  if (work.call->choice != nullptr) *work.call->choice = {};
+  backend_on(work.state->device()).run(work);
 }
 
 template <typename Row>
 void Engine::check_inputs(const Work<Row>& work) const {
   const Architecture& architecture = members_[0].model.architecture();
   const std::size_t jobs = work.checkpoints ? work.checkpoints->rows : members_.size();
-  check_stack("inputs", work.inputs, jobs, architecture.input_count(), work);
+  check_rows("inputs", work.inputs, jobs, architecture.input_count(), work.inputs.first);
   if (!work.call->active.empty() && work.call->active.size() != jobs) {
     refuse("the mask has ", work.call->active.size(), " entries, but there are ", jobs,
            " members or checkpoints");
@@ -221,10 +172,7 @@ void Engine::check_inputs(const Work<Row>& work) const {
     refuse("each checkpoint has ", work.checkpoints->columns, " values, but the architecture has ",
            architecture.parameter_count(), " parameters");
   }
-  if (work.checkpoints->memory != work.memory()) {
-    refuse("the checkpoints are on ", where(work.checkpoints->memory), ", but the inputs are on ",
-           where(work.memory()));
-  }
+  check_memory("checkpoints", work.checkpoints->memory, work.memory());
 }
 
 template <typename Row>
@@ -233,7 +181,7 @@ void Engine::evaluate(std::optional<MatrixView<const Row>> checkpoints, StackVie
   const Work<Row> work{
       .inputs = inputs, .checkpoints = checkpoints, .outputs = outputs, .call = &call};
   check_inputs(work);
-  check_stack("outputs", outputs, work.jobs(), members_[0].model.output_count(), work);
+  check_rows("outputs", outputs, work.jobs(), members_[0].model.output_count(), work.inputs.first);
   if (outputs.first.columns > 0) dispatch(work);
 }
 
@@ -250,7 +198,8 @@ std::vector<double> Engine::loss(Loss loss, std::optional<MatrixView<const Row>>
   if (loss == Loss::mse) {
     if (members_[0].model.output_count() == 0)
       refuse("the loss 'mse' needs an output, but the model has 0");
-    check_stack("targets", targets, work.jobs(), members_[0].model.output_count(), work);
+    check_rows("targets", targets, work.jobs(), members_[0].model.output_count(),
+               work.inputs.first);
     return mean_losses(work);
   }
 
@@ -262,8 +211,11 @@ std::vector<double> Engine::loss(Loss loss, std::optional<MatrixView<const Row>>
   }
   if (has_classifiers_) work.labels = classes;
   const bool by_label = targets.first.columns == 1;
-  check_stack("targets", targets, work.jobs(), by_label ? 1 : classes.size(), work);
-  if (by_label && work.memory().is_host() && work.jobs() > 0) check_labels(work, classes);
+  check_rows("targets", targets, work.jobs(), by_label ? 1 : classes.size(), work.inputs.first);
+  for (std::size_t job = 0; by_label && work.memory().is_host() && job < work.jobs(); ++job) {
+    check_labels(targets[job], members_[0].model.architecture(), classes, true);
+    if (targets.stride == 0) break;
+  }
   if (!has_classifiers_) return mean_losses(work);
   return for_logits(checkpoints ? std::optional(checkpoints->columns) : std::nullopt)
       .mean_losses(work);
@@ -321,7 +273,8 @@ std::string Engine::describe(std::size_t rows) const {
                                  StackView<Row>, const Call&) const;                         \
   template std::vector<double> Engine::loss(Loss, std::optional<MatrixView<const Row>>,      \
                                             StackView<const Row>, StackView<const Row>,      \
-                                            const Call&) const;
+                                            const Call&) const;                              \
+  template void Engine::differentiate(const Work<Row>&) const;
 DAGMILL_INSTANTIATE(float)
 DAGMILL_INSTANTIATE(double)
 #undef DAGMILL_INSTANTIATE

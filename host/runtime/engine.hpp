@@ -3,26 +3,11 @@
 #include <map>
 #include <vector>
 
-#include "dagmill/rows.hpp"
 #include "host/runtime/backend.hpp"
+#include "host/runtime/checks.hpp"
 #include "host/runtime/fork_safe_mutex.hpp"
 
 namespace dagmill {
-
-/// `options` with the precision and the threads filled in. Throws InputError for one out of range.
-Options complete(Options options, Precision fallback);
-
-/// Throws InputError if narrowing host rows to the precision of `options` would round an integer
-/// input. `first_row` is the number of their first.
-template <typename Row>
-void check_narrowing(const Architecture& architecture, MatrixView<const Row> inputs,
-                     const Options& options, std::size_t first_row = 0) {
-  if constexpr (std::is_same_v<Row, double>) {
-    if (options.precision == Precision::float32 && inputs.memory.is_host()) {
-      check_integer_inputs(architecture, inputs, Precision::float32, first_row);
-    }
-  }
-}
 
 /// Members with the same numbers of inputs and outputs, and their back ends. It checks each call
 /// and sends it to a device. Immutable, but for what it sets up at its first use: GPUs, logits.
@@ -31,6 +16,7 @@ class Engine {
   /// `options` is complete. Throws DeviceError if it names hardware that is absent. If a
   /// `predecessor` has the same program, what the GPUs hold and have learnt of that carries over.
   Engine(std::vector<Member> members, const Options& options, const Engine* predecessor = nullptr);
+  Engine(Member member, const Options& options, const Engine* predecessor = nullptr);
 
   template <typename Row>
   void evaluate(std::optional<MatrixView<const Row>> checkpoints, StackView<const Row> inputs,
@@ -40,6 +26,13 @@ class Engine {
   std::vector<double> loss(Loss loss, std::optional<MatrixView<const Row>> checkpoints,
                            StackView<const Row> inputs, StackView<const Row> targets,
                            const Call& call) const;
+
+  /// For a member that was compiled for gradients: a state for rows that lie in `memory`.
+  [[nodiscard]] std::unique_ptr<GradientState> make_state(Memory memory) const;
+  /// Runs work that has a state of this engine's. Its rows have been checked, since their shapes
+  /// decide what is compiled.
+  template <typename Row>
+  void differentiate(const Work<Row>& work) const;
 
   [[nodiscard]] std::span<const Member> members() const { return members_; }
   [[nodiscard]] Summary summary() const;
@@ -58,6 +51,7 @@ class Engine {
   template <typename Row>
   void run_host_rows(const Work<Row>& work) const;
   const Backend& cuda(int ordinal) const;
+  const Backend& backend_on(Memory device) const;
   double seconds_saved_by_gpu(std::size_t job_rows) const;
 
   std::vector<Member> members_;

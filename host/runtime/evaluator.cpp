@@ -82,9 +82,7 @@ class Evaluator::Impl {
  private:
   [[nodiscard]] std::shared_ptr<const Engine> make_engine(
       Member member, const Engine* predecessor = nullptr) const {
-    std::vector<Member> members;
-    members.push_back(std::move(member));
-    return std::make_shared<const Engine>(std::move(members), options_, predecessor);
+    return std::make_shared<const Engine>(std::move(member), options_, predecessor);
   }
 
   Options options_;

@@ -9,8 +9,6 @@
 #include "host/graph/message.hpp"
 #include "host/runtime/engine.hpp"
 #include "host/train/frozen.hpp"
-#include "host/train/learner.hpp"
-#include "kernels/loss.hpp"
 
 namespace dagmill {
 namespace {
@@ -66,7 +64,7 @@ class Trainer::Impl {
  public:
   Impl(const Model& model, FitOptions fit_options, Options options)
       : fit_(std::move(fit_options)),
-        options_(learning_options(model, std::move(options))),
+        options_(complete_for_gradients(std::move(options), model)),
         start_(model.has_checkpoint() ? model
                                       : Model(model.architecture(),
                                               initial_checkpoint(model.architecture(), fit_.seed))),
@@ -77,7 +75,7 @@ class Trainer::Impl {
           class_labels(model.architecture(), options_.precision.value_or(Precision::float32));
     }
     compile(!classes_.empty());
-    if (loaded_->executable.gradient->parameters.empty()) {
+    if (layout().parameters.empty()) {
       refuse("there is nothing to train: ",
              start_.theta().empty()
                  ? "the model has no parameters"
@@ -90,11 +88,11 @@ class Trainer::Impl {
     prepare(inputs, targets, {});
     return descend(inputs.rows, call, [&](std::size_t first, std::size_t count, Order order) {
       if (!order.empty()) {
-        return Batch<Row>{
-            .inputs = inputs, .objective = targets, .order = order.subspan(first, count)};
+        return Work<Row>{
+            .inputs = {inputs}, .targets = {targets}, .order = order.subspan(first, count)};
       }
-      return Batch<Row>{.inputs = inputs.slice(first, count),
-                        .objective = targets.slice(first, count)};
+      return Work<Row>{.inputs = {inputs.slice(first, count)},
+                       .targets = {targets.slice(first, count)}};
     });
   }
 
@@ -114,7 +112,7 @@ class Trainer::Impl {
       } else {
         check_fit(inputs, targets, by_label_, numbers);
       }
-      return Batch<Row>{.inputs = inputs, .objective = targets};
+      return Work<Row>{.inputs = {inputs}, .targets = {targets}};
     });
   }
 
@@ -122,7 +120,7 @@ class Trainer::Impl {
     if (epoch_ == 0) return start_;
     std::vector<double> theta(start_.theta().begin(), start_.theta().end());
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
-      theta[loaded_->executable.gradient->parameters[i]] = parameters_[i];
+      theta[layout().parameters[i]] = parameters_[i];
     }
     return {start_.architecture(), Checkpoint(std::move(theta), start_.checkpoint().metadata())};
   }
@@ -135,55 +133,56 @@ class Trainer::Impl {
   template <typename Row>
   void check_fit(MatrixView<const Row> inputs, MatrixView<const Row> targets, bool by_label,
                  Order numbers) const {
-    check_rows("inputs", inputs, start_.input_count(), inputs);
-    const std::size_t width = classes_.empty() ? start_.output_count() : classes_.size();
-    check_rows("targets", targets, by_label ? 1 : width, inputs);
-    if (!inputs.memory.is_host()) return;
     const Architecture& architecture = start_.architecture();
+    check_rows("inputs", StackView<const Row>{inputs}, 1, start_.input_count(), inputs);
+    const std::size_t width = classes_.empty() ? start_.output_count() : classes_.size();
+    check_rows("targets", StackView<const Row>{targets}, 1, by_label ? 1 : width, inputs);
+    if (!inputs.memory.is_host()) return;
     const bool has_integers = !architecture.description().integer_inputs.empty();
-    const double* labels = architecture.description().classes ? classes_.data() : nullptr;
-    for (std::size_t row = 0; (by_label || has_integers) && row < inputs.rows; ++row) {
-      const std::size_t number = numbers.empty() ? row : numbers[row];
-      if (has_integers) check_narrowing(architecture, inputs.slice(row, 1), options_, number);
-      if (by_label && class_of(targets.row(row)[0], labels, width) == width) {
-        refuse_label(number, targets.row(row)[0], classes_);
-      }
+    for (std::size_t row = 0; has_integers && row < inputs.rows; ++row) {
+      check_narrowing(architecture, inputs.slice(row, 1), options_,
+                      numbers.empty() ? row : numbers[row]);
     }
+    if (by_label) check_labels(targets, architecture, classes_, false, numbers);
+  }
+
+  [[nodiscard]] const GradientLayout& layout() const {
+    return *engine_->members()[0].executable().gradient;
   }
 
   void compile(bool by_label) {
     const Objective objective{fit_.loss, by_label ? classes_ : std::vector<double>()};
-    loaded_ = compile_gradient(start_, objective, frozen_, options_).loaded;
+    engine_ = std::make_unique<const Engine>(compile_gradient(start_, objective, frozen_, options_),
+                                             options_);
     by_label_ = by_label;
-    parameters_ = loaded_->executable.gradient->select(start_.theta());
+    parameters_ = layout().select(start_.theta());
   }
 
-  // Checks the rows, and makes a learner for their kind of targets and their memory.
+  // Checks the rows, and makes a state for their kind of targets and their memory.
   template <typename Row>
   void prepare(MatrixView<const Row> inputs, MatrixView<const Row> targets, Order numbers) {
     const bool by_label = fit_.loss != Loss::mse && targets.columns == 1;
     check_fit(inputs, targets, by_label, numbers);
-    const Memory device = learning_device(options_, inputs.memory);
+    const Memory device = device_for(inputs.memory, options_);
     if (by_label != by_label_) {
-      learner_.reset();
+      state_.reset();
       start_ = model();
       compile(by_label);
     }
-    if (learner_ && device == device_) return;
-    std::unique_ptr<Learner> learner = make_learner(loaded_->executable, options_, device);
-    learner->set_parameters(parameters_);
-    learner_ = std::move(learner);
-    device_ = device;
+    if (state_ && state_->device() == device) return;
+    std::unique_ptr<GradientState> state = engine_->make_state(device);
+    state->set_parameters(parameters_);
+    state_ = std::move(state);
     steps_ = 0;
   }
 
-  // An epoch. `batch_of(first, count, order)` gives the rows of a step, and leaves a learner ready.
+  // An epoch. `batch_of(first, count, order)` gives the rows of a step, and leaves a state ready.
   template <typename BatchOf>
   double descend(std::size_t rows, const Call& call, BatchOf batch_of) {
     if (rows == 0) refuse("there are no rows to train on");
     try {
       const double loss = take_steps(rows, call, batch_of);
-      std::vector<double> parameters = learner_->parameters();
+      std::vector<double> parameters = state_->parameters();
       if (!std::ranges::all_of(parameters, [](double value) { return std::isfinite(value); })) {
         diverge("a parameter");
       }
@@ -191,7 +190,7 @@ class Trainer::Impl {
       ++epoch_;
       return loss;
     } catch (...) {
-      learner_.reset();  // With it goes the epoch that did not finish.
+      state_.reset();  // With it goes the epoch that did not finish.
       throw;
     }
   }
@@ -209,18 +208,18 @@ class Trainer::Impl {
     auto last_report = std::chrono::steady_clock::now();
     while (progress.rows < rows) {
       const std::size_t count = std::min(fit_.batch_size, rows - progress.rows);
-      auto batch = batch_of(progress.rows, count, order);
+      auto work = batch_of(progress.rows, count, order);
       const Step step = make_step(fit_, ++steps_);
-      batch.step = &step;
-      batch.call = &call;
-      learner_->run(batch);
+      work.state = state_.get();
+      work.step = &step;
+      work.call = &call;
+      engine_->differentiate(work);
       progress.rows += count;
 
       const auto now = std::chrono::steady_clock::now();
       if (progress.rows < rows && now - last_report < kReportInterval) continue;
       last_report = now;
-      progress.loss =
-          learner_->loss_sum(progress.rows == rows) / static_cast<double>(progress.rows);
+      progress.loss = state_->loss_sum(progress.rows == rows) / static_cast<double>(progress.rows);
       if (!std::isfinite(progress.loss)) diverge("the loss");
       if (fit_.progress) fit_.progress(progress);
     }
@@ -239,13 +238,12 @@ class Trainer::Impl {
   std::vector<bool> frozen_;
   std::vector<double> classes_;  // Their labels, for cross-entropy.
   bool by_label_ = false;        // Whether the program takes one column of them as targets.
-  std::shared_ptr<const LoadedExecutable> loaded_;
+  std::unique_ptr<const Engine> engine_;
 
   std::vector<double> parameters_;  // As of the last epoch that finished.
   std::size_t epoch_ = 0;
-  std::unique_ptr<Learner> learner_;
-  Memory device_;
-  std::size_t steps_ = 0;  // That the learner has taken.
+  std::unique_ptr<GradientState> state_;
+  std::size_t steps_ = 0;  // That have been taken with this state.
 };
 
 Trainer::Trainer(const Model& model, FitOptions fit_options, Options options)
@@ -275,6 +273,14 @@ double Trainer::run_epoch(const RowSupply<double>& rows, const Call& call) {
 Model Trainer::model() const { return impl_->model(); }
 
 std::size_t Trainer::trained_count() const { return impl_->trained_count(); }
+
+Model with_keep_zeros(const Model& model, bool keep_zeros) {
+  if (model.architecture().description().keep_zeros == keep_zeros) return model;
+  Architecture::Data data = model.architecture().data();
+  data.description.keep_zeros = keep_zeros;
+  const Architecture architecture(std::move(data));
+  return model.has_checkpoint() ? Model(architecture, model.checkpoint()) : Model(architecture);
+}
 
 Fitted fit(const Model& model, MatrixView<const float> inputs, MatrixView<const float> targets,
            const FitOptions& fit_options, const Options& options, const Call& call) {

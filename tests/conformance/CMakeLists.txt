@@ -20,7 +20,7 @@ if(DAGMILL_CUDA)
   target_include_directories(conformance_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 elseif(NOT TARGET cuda_on_cpu AND DAGMILL_SANITIZE)
   dagmill_add_tests(conformance no_device_memory.cpp SANITIZED
-    LINK conformance_suite ${library} dagmill_no_cuda dagmill_no_cuda_train)
+    LINK conformance_suite ${library} dagmill_no_cuda)
 else()
   dagmill_add_tests(conformance no_device_memory.cpp LINK conformance_suite dagmill)
 endif()
@@ -51,7 +51,7 @@ compile_for_harness(simulated_kernels)
 
 # As objects, these take the place of the library's own.
 file(GLOB backend CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/host/runtime/cuda/*.cpp")
-add_library(simulated_backend OBJECT ${backend} ../../host/train/cuda_learner.cpp device_memory.cpp)
+add_library(simulated_backend OBJECT ${backend} device_memory.cpp)
 compile_for_harness(simulated_backend)
 set(simulated conformance_suite simulated_backend dagmill_codegen simulated_kernels cuda_on_cpu ${library})
 

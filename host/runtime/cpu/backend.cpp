@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "host/graph/message.hpp"
 #include "host/runtime/backend.hpp"
+#include "host/runtime/cpu/gradients.hpp"
 #include "host/runtime/cpu/tiles.hpp"
 #include "host/runtime/cpu/uniforms.hpp"
 #include "host/runtime/machine.hpp"
@@ -94,9 +94,7 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
   }
 
   [[nodiscard]] std::string describe(std::size_t rows) const override {
-    const std::size_t tile = tiles_.tile_rows(jobs_[0], rows);
-    return concat("cpu (", instruction_set(tuning_).name, "): ", tile, "-row tiles on ", threads_,
-                  threads_ == 1 ? " thread" : " threads");
+    return tiles_.describe(jobs_[0], rows, threads_);
   }
 
  private:
@@ -126,57 +124,77 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
   template <typename Row>
   double run_rows(const Work<Row>& work, std::size_t job_index, std::size_t first_row,
                   std::size_t rows) const {
-    constexpr bool kConverts = !std::is_same_v<Row, T>;
     const Member& member = members_[work.member_of(job_index)];
     CpuJob<T> job = jobs_[work.member_of(job_index)];
+    if (!work.checkpoints) {
+      return run_tiles(work, job_index, job, first_row, rows, scratch(work, job, rows, 0));
+    }
+
+    std::vector<T> converted;
+    const std::span<const T> theta = in_precision(work.checkpoints->row(job_index), converted);
+    const std::vector<T> uniforms =
+        compute_uniforms<T>(member.executable().uniforms, theta, tuning_);
+    const Scratch memory = scratch(work, job, rows, member.program().weight_refs.size());
+    member.program().bind(theta, std::span(uniforms), memory.weights);
+    job.job.weights = memory.weights;
+    job.job.theta = theta.data();
+    return run_tiles(work, job_index, job, first_row, rows, memory);
+  }
+
+  template <typename Row>
+  static std::span<const T> in_precision(std::span<const Row> values, std::vector<T>& storage) {
+    if constexpr (std::is_same_v<Row, T>) {
+      return values;
+    } else {
+      storage.assign(values.begin(), values.end());
+      return storage;
+    }
+  }
+
+  // The calling thread's scratch, divided up.
+  struct Scratch {
+    T* values;
+    T* weights;
+    T* inputs;   // Of a wide tile, if rows are converted.
+    T* outputs;  // Of a wide tile, if rows are converted or there is a loss.
+  };
+
+  template <typename Row>
+  Scratch scratch(const Work<Row>& work, const CpuJob<T>& job, std::size_t rows,
+                  std::size_t weight_count) const {
+    constexpr bool kConverts = !std::is_same_v<Row, T>;
     const ProgramView& program = job.job.program;
+    const std::size_t staged_rows = kConverts || work.loss ? std::min(rows, kWideRows) : 0;
+    const std::size_t weights = program.slot_count * tiles_.tile_rows(job, rows);
+    const std::size_t inputs = weights + weight_count;
+    const std::size_t outputs = inputs + (kConverts ? staged_rows * program.input_count : 0);
+    const std::size_t end = outputs + staged_rows * program.output_count;
+    T* const start = reinterpret_cast<T*>(thread_scratch(end * sizeof(T)));
+    return {start, start + weights, start + inputs, start + outputs};
+  }
 
-    std::vector<T> converted_theta;
-    std::span<const T> theta;
-    std::vector<T> uniforms;
-    if (work.checkpoints) {
-      const std::span<const Row> given = work.checkpoints->row(job_index);
-      if constexpr (kConverts) {
-        converted_theta.assign(given.begin(), given.end());
-        theta = converted_theta;
-      } else {
-        theta = given;
-      }
-      uniforms = compute_uniforms<T>(member.executable().uniforms, theta, tuning_);
-    }
-
-    const bool is_staged = kConverts || work.loss;
-    const std::size_t staged_rows = is_staged ? std::min(rows, kWideRows) : 0;
-    const std::size_t value_count = program.slot_count * tiles_.tile_rows(job, rows);
-    const std::size_t weight_count = work.checkpoints ? member.program().weight_refs.size() : 0;
-    const std::size_t input_count = kConverts ? staged_rows * program.input_count : 0;
-    T* const values = reinterpret_cast<T*>(thread_scratch(
-        (value_count + weight_count + input_count + staged_rows * program.output_count) *
-        sizeof(T)));
-    T* const staging = values + value_count + weight_count;
-    if (work.checkpoints) {
-      member.program().bind(theta, std::span<const T>(uniforms), values + value_count);
-      job.job.weights = values + value_count;
-      job.job.theta = theta.data();
-    }
-
+  template <typename Row>
+  double run_tiles(const Work<Row>& work, std::size_t job_index, const CpuJob<T>& job,
+                   std::size_t first_row, std::size_t rows, const Scratch& memory) const {
+    constexpr bool kConverts = !std::is_same_v<Row, T>;
     if constexpr (!kConverts) {
-      if (!is_staged) {
+      if (!work.loss) {
         tiles_.run(job, work.inputs[job_index].slice(first_row, rows),
-                   work.outputs[job_index].slice(first_row, rows), values);
+                   work.outputs[job_index].slice(first_row, rows), memory.values);
         return 0;
       }
     }
+    const ProgramView& program = job.job.program;
     double loss = 0;
-    for (std::size_t done = 0; done < rows; done += staged_rows) {
-      const Work<Row> part = work.slice(first_row + done, std::min(staged_rows, rows - done));
-      const MatrixView<T> outputs{staging + input_count, part.rows(), program.output_count};
+    for (std::size_t done = 0; done < rows; done += kWideRows) {
+      const Work<Row> part = work.slice(first_row + done, std::min(kWideRows, rows - done));
+      const MatrixView<T> outputs{memory.outputs, part.rows(), program.output_count};
       if constexpr (kConverts) {
-        const MatrixView<T> inputs{staging, part.rows(), program.input_count};
+        const MatrixView<T> inputs{memory.inputs, part.rows(), program.input_count};
         copy_rows(part.inputs[job_index], inputs);
-        tiles_.run(job, inputs, outputs, values);
+        tiles_.run(job, inputs, outputs, memory.values);
       } else {
-        tiles_.run(job, part.inputs[job_index], outputs, values);
+        tiles_.run(job, part.inputs[job_index], outputs, memory.values);
       }
       loss += deliver(part, job_index, outputs);
     }
@@ -209,6 +227,7 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
 }  // namespace
 
 std::unique_ptr<Backend> make_cpu_backend(std::span<const Member> members, const Options& options) {
+  if (members[0].executable().gradient) return make_cpu_gradient_backend(members, options);
   return make_backend<CpuBackend>(members, options);
 }
 

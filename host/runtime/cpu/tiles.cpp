@@ -27,7 +27,8 @@ bool gains_from_widest_tiles(const Program& program) {
 }
 
 template <typename T>
-CpuTiles<T>::CpuTiles(const Tuning& tuning) : kernels_(cpu_kernels<T>(tuning)) {
+CpuTiles<T>::CpuTiles(const Tuning& tuning)
+    : instruction_set_(instruction_set(tuning).name), kernels_(cpu_kernels<T>(tuning)) {
   const auto bytes = static_cast<std::size_t>(tuning.tile_bytes);
   if (bytes > 1 && bytes != cpu::kNarrowTileBytes && bytes != cpu::kWideTileBytes &&
       bytes != cpu::kWidestTileBytes) {
@@ -61,6 +62,12 @@ void CpuTiles<T>::run(const CpuJob<T>& job, MatrixView<const T> inputs, MatrixVi
            outputs.slice(done, count), values);
     done += count;
   }
+}
+
+template <typename T>
+std::string CpuTiles<T>::describe(const CpuJob<T>& job, std::size_t rows, int threads) const {
+  return concat("cpu (", instruction_set_, "): ", tile_rows(job, rows), "-row tiles on ", threads,
+                threads == 1 ? " thread" : " threads");
 }
 
 template class CpuTiles<float>;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "dagmill/options.hpp"
 #include "host/compile/program.hpp"
@@ -48,8 +49,10 @@ class CpuTiles {
   /// `values` holds `slot_count * tile_rows()` values, and is aligned to a cache line.
   void run(const CpuJob<T>& job, MatrixView<const T> inputs, MatrixView<T> outputs,
            T* values) const;
+  [[nodiscard]] std::string describe(const CpuJob<T>& job, std::size_t rows, int threads) const;
 
  private:
+  std::string_view instruction_set_;
   cpu::Kernels<T> kernels_;
   std::size_t forced_rows_ = 0;
 };

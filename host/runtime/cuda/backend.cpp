@@ -2,6 +2,7 @@
 
 #include "host/codegen/listing.hpp"
 #include "host/graph/message.hpp"
+#include "host/runtime/cuda/gradients.hpp"
 #include "host/runtime/cuda/pipeline.hpp"
 
 namespace dagmill {
@@ -69,6 +70,7 @@ std::unique_ptr<Backend> make_cuda_backend(std::span<const Member> members, cons
                                            int ordinal, std::shared_ptr<void>& shared) {
   cuda::Gpu& gpu = cuda::Gpu::get(ordinal);
   const cuda::CurrentGpu current(ordinal);
+  if (members[0].executable().gradient) return make_cuda_gradient_backend(members, options, gpu);
   return make_backend<CudaBackend>(members, options, &gpu, &shared);
 }
 
