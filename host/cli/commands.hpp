@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "dagmill/draw.hpp"
+#include "dagmill/evaluator.hpp"
 #include "dagmill/io.hpp"
 #include "dagmill/options.hpp"
 #include "dagmill/rows.hpp"
@@ -56,14 +57,13 @@ struct BenchCommand : Comparison {
   double seconds = 0.3;
 };
 
-enum class Printout : std::uint8_t { report, ptx };
 
 struct InspectCommand {
   ModelFile model;
   Options options;
   std::size_t rows = 65'536;
   bool json = false;
-  Printout printout = Printout::report;
+  std::optional<CompiledForm> form;  ///< To print in place of the report.
 };
 
 struct DrawCommand {

@@ -122,9 +122,9 @@ Metadata common_metadata(const std::vector<Model>& models, MetadataOf metadata_o
 
 bool execute(const InspectCommand& command) {
   const Networks networks(command.model);
-  if (command.printout == Printout::ptx) {
+  if (command.form) {
     networks.require_checkpoint();
-    print(Evaluator(networks.only_model(), {Device::cpu(), command.options.precision}).ptx());
+    print(Evaluator(networks.only_model(), {Device::cpu(), command.options.precision}).listing(*command.form));
     return true;
   }
   const Model& first = networks.models()[0];

@@ -26,6 +26,18 @@ ProgramView Program::view() const {
           .output_count = static_cast<std::uint32_t>(outputs.size())};
 }
 
+Epilogue Program::epilogue(const Group& group, std::uint32_t node) const {
+  const Kind& kind = kinds[group.kind];
+  const auto [low, high] = bounds(group.kind);
+  Epilogue result{.activation = kind.activation, .low = low, .high = high};
+  if (kind.affine) {
+    result.scale = field_ref(NodeField::scale, group.first_node + node);
+    result.shift = field_ref(NodeField::shift, group.first_node + node);
+    result.gain = field_ref(NodeField::gain, group.first_node + node);
+  }
+  return result;
+}
+
 std::size_t Program::bytes() const {
   const auto size = [](const auto&... arrays) { return (std::span(arrays).size_bytes() + ...); };
   return size(kinds, groups, runs, waves, sources, targets, outputs);

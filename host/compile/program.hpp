@@ -11,6 +11,12 @@
 
 namespace dagmill {
 
+/// Whether each source of such a node has a weight.
+constexpr bool takes_weights(Op op) {
+  return op == Op::sum || op == Op::product || op == Op::max || op == Op::min || op == Op::maxabs ||
+         op == Op::gate;
+}
+
 /// The arrays behind a ProgramView, and the recipe for its weights.
 struct Program {
   std::vector<Kind> kinds;
@@ -50,11 +56,21 @@ struct Program {
     const Kind& kind = kinds[group.kind];
     return group.weights + node * kind.node_stride + edge * kind.edge_stride;
   }
+  /// Where that weight comes from.
+  [[nodiscard]] Ref weight_ref(const Group& group, std::uint32_t node, std::uint32_t edge) const {
+    const std::uint32_t index = weight_index(group, node, edge);
+    return kinds[group.kind].in_theta != 0 ? Ref::parameter(index) : weight_refs[index];
+  }
   /// Where a node's field lies in the weights.
   [[nodiscard]] std::uint32_t field_index(NodeField field, std::uint32_t node) const {
     return static_cast<std::uint32_t>(2 * kinds.size()) +
            static_cast<std::uint32_t>(field) * node_count + node;
   }
+  [[nodiscard]] Ref field_ref(NodeField field, std::uint32_t node) const {
+    return weight_refs[field_index(field, node)];
+  }
+  /// That of one node of a group.
+  [[nodiscard]] Epilogue epilogue(const Group& group, std::uint32_t node) const;
   /// The low and the high bound of a kind's clamp.
   [[nodiscard]] std::pair<double, double> bounds(std::uint32_t kind) const {
     return {constants[weight_refs[2 * std::size_t{kind}].index()],

@@ -1,16 +1,11 @@
 #include "host/compile/reschedule.hpp"
 
 #include <algorithm>
-#include <tuple>
 
 #include "host/compile/pipeline.hpp"
 
 namespace dagmill {
 namespace {
-
-bool has_weights(Op op) {
-  return op == Op::sum || op == Op::product || op == Op::max || op == Op::min || op == Op::maxabs;
-}
 
 // Undoes `schedule`: follows the waves, and notes which value each slot holds.
 class Reader {
@@ -39,27 +34,16 @@ class Reader {
 
  private:
   ScalarNode read_node(const Group& group, std::uint32_t n, RefList sources) {
-    const Kind& kind = program_.kinds[group.kind];
-    const auto field = [&](NodeField name) {
-      return program_.weight_refs[program_.field_index(name, group.first_node + n)];
-    };
+    const Op op = program_.kinds[group.kind].op;
     refs_.clear();
-    for (std::uint32_t edge = 0; has_weights(kind.op) && edge < group.fan_in; ++edge) {
-      const std::uint32_t index = program_.weight_index(group, n, edge);
-      refs_.push_back(kind.in_theta != 0 ? Ref::parameter(index) : program_.weight_refs[index]);
+    for (std::uint32_t edge = 0; takes_weights(op) && edge < group.fan_in; ++edge) {
+      refs_.push_back(program_.weight_ref(group, n, edge));
     }
-    ScalarNode node{.sources = sources,
-                    .weights = lists_.intern(refs_, graph_.pool),
-                    .bias = field(NodeField::bias),
-                    .op = kind.op,
-                    .epilogue = {.activation = kind.activation}};
-    std::tie(node.epilogue.low, node.epilogue.high) = program_.bounds(group.kind);
-    if (kind.affine) {
-      node.epilogue.scale = field(NodeField::scale);
-      node.epilogue.shift = field(NodeField::shift);
-      node.epilogue.gain = field(NodeField::gain);
-    }
-    return node;
+    return {.sources = sources,
+            .weights = lists_.intern(refs_, graph_.pool),
+            .bias = program_.field_ref(NodeField::bias, group.first_node + n),
+            .op = op,
+            .epilogue = program_.epilogue(group, n)};
   }
 
   const Program& program_;

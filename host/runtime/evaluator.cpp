@@ -5,6 +5,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "host/compile/print.hpp"
 #include "host/runtime/engine.hpp"
 #include "host/runtime/fork_safe_mutex.hpp"
 #include "host/runtime/recent_programs.hpp"
@@ -158,6 +159,10 @@ std::string Evaluator::describe_kernel(std::size_t rows) const {
   return impl_->engine()->describe(rows);
 }
 
-std::string Evaluator::ptx() const { return print_ptx(impl_->engine()->members()[0]); }
+std::string Evaluator::listing(CompiledForm form) const {
+  const std::shared_ptr<const Engine> engine = impl_->engine();
+  const Member& member = engine->members()[0];
+  return form == CompiledForm::ptx ? print_ptx(member) : to_string(member.program());
+}
 
 }  // namespace dagmill

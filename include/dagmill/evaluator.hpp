@@ -22,6 +22,12 @@ struct Summary {
   std::uint64_t compilations = 0;   ///< 1, and one more whenever a checkpoint needed a new program.
 };
 
+/// What `Evaluator::listing` can show. The text is for people, and may change.
+enum class CompiledForm : std::uint8_t {
+  program,  ///< Each node that is computed, wave by wave.
+  ptx,      ///< The code that a GPU would generate, with the weights built in.
+};
+
 /// A model compiled for one device. Compile once, evaluate many batches.
 ///
 /// Any number of threads may call any of its functions at once. Rows of another type than the
@@ -77,9 +83,9 @@ class Evaluator {
   /// The device, kernel and tile that `rows` rows would run with, in words. On a GPU that is the
   /// fastest way that calls of this size have shown so far.
   [[nodiscard]] std::string describe_kernel(std::size_t rows) const;
-  /// The code that a GPU would generate, with the weights built in. It needs no GPU. Throws
-  /// InputError if the model is too large for that, and DeviceError in a build without CUDA.
-  [[nodiscard]] std::string ptx() const;
+  /// One form of the compiled model, as text. It needs no GPU. For PTX, throws InputError if the
+  /// model is too large for generated code, and DeviceError in a build without CUDA.
+  [[nodiscard]] std::string listing(CompiledForm form) const;
 
  private:
   class Impl;

@@ -248,6 +248,12 @@ TEST_F(Command, InspectNeedsNoCheckpoint) {
               AllOf(HasSubstr("\"edges_kept\": 1,"), HasSubstr(R"("note": "\u001b[2J")")));
 }
 
+TEST_F(Command, InspectPrintsTheProgram) {
+  put("w.json", R"({"w": [2, 0]})");
+  EXPECT_THAT(output_of("dagmill inspect net.json --checkpoint w.json --print program"),
+              AllOf(HasSubstr("wave 1\n"), HasSubstr("= sum(p0 s0)"), Not(HasSubstr("p1"))));
+}
+
 TEST_F(Command, ConvertGenerateAndDrawWriteUsableFiles) {
   EXPECT_EQ(output_of("dagmill convert net.json --checkpoint w.json -o a.dagmill --save-checkpoint "
                       "a.safetensors"

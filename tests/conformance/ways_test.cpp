@@ -104,7 +104,7 @@ TEST_P(OneGpu, CodeForEachWaveGivesTheSameBits) {
   const Rows want = backend_.evaluate(model, inputs);
   backend_.options.tuning.cuda_kernel = CudaKernel::generated;
   const Evaluator evaluator(model, backend_.options);
-  EXPECT_NE(evaluator.ptx().find(".entry wave1("), std::string::npos);
+  EXPECT_NE(evaluator.listing(CompiledForm::ptx).find(".entry wave1("), std::string::npos);
   EXPECT_TRUE(has_same_bits(backend_.evaluate(evaluator, inputs), want));
 }
 

@@ -248,3 +248,10 @@ def test_from_layers(rows, random, form):
     assert model.architecture.edge_count == first.nnz + second.nnz
     with pytest.raises(dagmill.InputError, match=r"layer 2 has shape \[4, 9\]"):
         dagmill.from_layers([first, second.T])
+
+
+def test_listing_shows_the_program():
+    model = dagmill.generate("tiny")
+    assert "\nwave 1\n" in model.listing()
+    with pytest.raises(dagmill.InputError, match="'program' or 'ptx'"):
+        model.listing("tape")

@@ -99,6 +99,10 @@ void bind_evaluator(nb::module_& module) {
            "block_threads"_a, "racing"_a, "generate_code"_a)
       .def_prop_ro("device", [](const Options& options) { return to_string(options.device); });
 
+  nb::enum_<CompiledForm>(module, "CompiledForm")
+      .value("program", CompiledForm::program)
+      .value("ptx", CompiledForm::ptx);
+
   nb::class_<Evaluator>(module, "Evaluator")
       .def(nb::init<const Model&, Options>(), "model"_a, "options"_a, WithoutGil())
       .def("evaluate", evaluate_model, "inputs"_a, "outputs"_a, "checkpoints"_a.none(), "stream"_a,
@@ -107,7 +111,7 @@ void bind_evaluator(nb::module_& module) {
            "stream"_a, "active"_a.none(), WithoutGil())
       .def("set_checkpoint", &Evaluator::set_checkpoint, "checkpoint"_a, WithoutGil())
       .def("describe_kernel", &Evaluator::describe_kernel, "rows"_a, WithoutGil())
-      .def("ptx", &Evaluator::ptx, WithoutGil())
+      .def("listing", &Evaluator::listing, "form"_a, WithoutGil())
       .def("summary", [](const Evaluator& evaluator) { return to_dict(evaluator.summary()); })
       .def_prop_ro("model", &Evaluator::model);
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 import numpy.typing as npt
@@ -271,9 +271,15 @@ class Model(Training):
             facts["kernel"] = self._evaluator.describe_kernel(rows)
         return facts
 
+    def listing(self, form: Literal["program", "ptx"] = "program") -> str:
+        """One form of the compiled model, as text. It needs no GPU."""
+        if form not in _core.CompiledForm.__members__:
+            raise InputError(f"the form is {form!r}, but must be 'program' or 'ptx'")
+        return self._evaluator.listing(_core.CompiledForm[form])
+
     def ptx(self) -> str:
         """The code that a GPU would generate, with the weights built in. It needs no GPU."""
-        return self._evaluator.ptx()
+        return self.listing("ptx")
 
     def save(self, path: Path, checkpoint: Path | None = None) -> None:
         """Writes the architecture (.json, .dagmill) and checkpoint (.safetensors, .json, .npy).
