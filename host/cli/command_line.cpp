@@ -174,8 +174,8 @@ void declare(Syntax& syntax, InspectCommand& command) {
   syntax.number<std::size_t>("--rows", "N", "The batch size to choose the kernel for (65536)",
                              command.rows, 1);
   syntax
-      .choice<CompiledForm>("--print", "Print one form of the compiled model instead",
-                        command.form, {{"program", CompiledForm::program}, {"ptx", CompiledForm::ptx}})
+      .choice<CompiledForm>("--print", "Print one form of the compiled model instead", command.form,
+                            {{"program", CompiledForm::program}, {"ptx", CompiledForm::ptx}})
       ->excludes("--json");
   declare_device(syntax, command.options);
   declare_math(syntax, command.options);

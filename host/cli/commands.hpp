@@ -57,7 +57,6 @@ struct BenchCommand : Comparison {
   double seconds = 0.3;
 };
 
-
 struct InspectCommand {
   ModelFile model;
   Options options;

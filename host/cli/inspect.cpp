@@ -124,7 +124,8 @@ bool execute(const InspectCommand& command) {
   const Networks networks(command.model);
   if (command.form) {
     networks.require_checkpoint();
-    print(Evaluator(networks.only_model(), {Device::cpu(), command.options.precision}).listing(*command.form));
+    print(Evaluator(networks.only_model(), {Device::cpu(), command.options.precision})
+              .listing(*command.form));
     return true;
   }
   const Model& first = networks.models()[0];

@@ -38,7 +38,7 @@ Backward append_backward(ScalarGraph& graph, const Objective& objective,
   Backward backward{.input_gradient_count = graph.outputs.size(),
                     .loss = Ref::parameter(static_cast<std::uint32_t>(parameter_count))};
   // The loss is summed over the rows as if it were the delta of one more bias.
-  if (seeds.loss) derivative.taps.push_back({.delta = seeds.loss, .bias = backward.loss});
+  if (seeds.loss) derivative.weighted_nodes.push_back({.delta = seeds.loss, .bias = backward.loss});
   backward.patches = make_patches(graph, derivative);
   backward.output_of_operand = add_outputs(graph, backward.patches.operands);
   drop_dead_nodes(graph);

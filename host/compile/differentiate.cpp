@@ -156,7 +156,7 @@ class Reverser {
     }
     if (node.epilogue.clamps()) delta = through_clamp(delta, result, node.epilogue);
     if (has_parameters(node)) {
-      result_.taps.push_back(
+      result_.weighted_nodes.push_back(
           {delta, node.op == Op::sum ? node.sources : RefList{}, node.weights, node.bias});
     }
 

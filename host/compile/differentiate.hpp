@@ -9,7 +9,7 @@ namespace dagmill {
 
 /// A node with parameters. The gradient of weight i is the sum over rows of `delta * sources[i]`,
 /// and that of the bias is the sum of `delta`.
-struct Tap {
+struct WeightedNode {
   Ref delta;
   RefList sources;  ///< Those that have weights.
   RefList weights;
@@ -17,7 +17,7 @@ struct Tap {
 };
 
 struct Derivative {
-  std::vector<Tap> taps;
+  std::vector<WeightedNode> weighted_nodes;
   std::vector<Ref> input_gradients;
   Ref ones;  ///< A node that is 1 in every row.
 };

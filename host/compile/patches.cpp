@@ -99,23 +99,23 @@ class Cutter {
  public:
   Cutter(const ScalarGraph& graph, Ref ones) : graph_(graph), ones_(ones) { clear_sparse(); }
 
-  // For up to a square's side of taps with the same sources.
-  void add(std::span<const Tap> taps) {
+  // For up to a square's side of nodes with the same sources.
+  void add(std::span<const WeightedNode> nodes) {
     constexpr std::size_t kSquareSources = std::size_t{kSquareSide} * kStripSources;
-    const std::size_t edges = taps[0].sources.size + 1;
+    const std::size_t edges = nodes[0].sources.size + 1;
     const std::size_t squared =
-        taps.size() == kSquareSide * kPatchStrips ? edges - edges % kSquareSources : 0;
+        nodes.size() == kSquareSide * kPatchStrips ? edges - edges % kSquareSources : 0;
     for (std::size_t first = 0; first < squared; first += kSquareSources) {
       std::array<Cut<true>, kSquareSide * kSquareSide> cuts;
       for (std::size_t i = 0; i < cuts.size(); ++i) {
-        cuts[i] = cut_dense(taps.subspan(i / kSquareSide * kPatchStrips, kPatchStrips),
+        cuts[i] = cut_dense(nodes.subspan(i / kSquareSide * kPatchStrips, kPatchStrips),
                             first + i % kSquareSide * kStripSources);
       }
       squares_.add(cuts);
     }
-    while (!taps.empty()) {
-      const std::span some = taps.first(std::min<std::size_t>(kPatchStrips, taps.size()));
-      taps = taps.subspan(some.size());
+    while (!nodes.empty()) {
+      const std::span some = nodes.first(std::min<std::size_t>(kPatchStrips, nodes.size()));
+      nodes = nodes.subspan(some.size());
       if (some.size() == 1) return add_sparse(some[0]);
       for (std::size_t first = squared; first < edges; first += kStripSources) {
         dense_.add({cut_dense(some, first)});
@@ -136,37 +136,38 @@ class Cutter {
   }
 
  private:
-  [[nodiscard]] Ref source(const Tap& tap, std::size_t edge) const {
-    return edge < tap.sources.size ? graph_.refs(tap.sources)[edge] : ones_;
+  [[nodiscard]] Ref source(const WeightedNode& node, std::size_t edge) const {
+    return edge < node.sources.size ? graph_.refs(node.sources)[edge] : ones_;
   }
-  [[nodiscard]] Ref parameter(const Tap& tap, std::size_t edge) const {
-    if (edge > tap.sources.size) return {};
-    const Ref ref = edge < tap.sources.size ? graph_.refs(tap.weights)[edge] : tap.bias;
+  [[nodiscard]] Ref parameter(const WeightedNode& node, std::size_t edge) const {
+    if (edge > node.sources.size) return {};
+    const Ref ref = edge < node.sources.size ? graph_.refs(node.weights)[edge] : node.bias;
     return ref.kind() == Ref::Kind::parameter ? ref : Ref();
   }
 
-  [[nodiscard]] Cut<true> cut_dense(std::span<const Tap> taps, std::size_t first_edge) const {
+  [[nodiscard]] Cut<true> cut_dense(std::span<const WeightedNode> nodes,
+                                    std::size_t first_edge) const {
     Cut<true> cut;
     cut.operands.fill(ones_);
     for (std::size_t i = 0; i < kStripSources; ++i) {
-      cut.operands[kPatchStrips + i] = source(taps[0], first_edge + i);
+      cut.operands[kPatchStrips + i] = source(nodes[0], first_edge + i);
     }
-    for (std::size_t strip = 0; strip < taps.size(); ++strip) {
-      cut.operands[strip] = taps[strip].delta;
+    for (std::size_t strip = 0; strip < nodes.size(); ++strip) {
+      cut.operands[strip] = nodes[strip].delta;
       for (std::size_t i = 0; i < kStripSources; ++i) {
-        cut.parameters[strip * kStripSources + i] = parameter(taps[strip], first_edge + i);
+        cut.parameters[strip * kStripSources + i] = parameter(nodes[strip], first_edge + i);
       }
     }
     return cut;
   }
 
-  void add_sparse(const Tap& tap) {
-    for (std::size_t edge = 0; edge <= tap.sources.size; ++edge) {
-      if (!parameter(tap, edge)) continue;
+  void add_sparse(const WeightedNode& node) {
+    for (std::size_t edge = 0; edge <= node.sources.size; ++edge) {
+      if (!parameter(node, edge)) continue;
       if (filled_ == kPatchSums) flush_sparse();
-      filling_.operands[filled_ / kStripSources] = tap.delta;
-      filling_.operands[kPatchStrips + filled_] = source(tap, edge);
-      filling_.parameters[filled_++] = parameter(tap, edge);
+      filling_.operands[filled_ / kStripSources] = node.delta;
+      filling_.operands[kPatchStrips + filled_] = source(node, edge);
+      filling_.parameters[filled_++] = parameter(node, edge);
     }
     filled_ = (filled_ + kStripSources - 1) / kStripSources * kStripSources;
   }
@@ -190,36 +191,36 @@ class Cutter {
   std::size_t filled_ = 0;
 };
 
-// First to last, but with each tap beside the first that has the same sources.
-std::vector<Tap> by_sources(const std::vector<Tap>& taps) {
+// First to last, but with each node beside the first that has the same sources.
+std::vector<WeightedNode> by_sources(const std::vector<WeightedNode>& nodes) {
   HashIndex index;
   std::vector<std::pair<std::uint32_t, std::uint32_t>> keys;
-  for (auto i = static_cast<std::uint32_t>(taps.size()); i-- > 0;) {
-    keys.emplace_back(index.find_or_add(Hasher().add(taps[i].sources), i,
+  for (auto i = static_cast<std::uint32_t>(nodes.size()); i-- > 0;) {
+    keys.emplace_back(index.find_or_add(Hasher().add(nodes[i].sources), i,
                                         [&](std::uint32_t other) {
-                                          return taps[other].sources == taps[i].sources;
+                                          return nodes[other].sources == nodes[i].sources;
                                         }),
                       i);
   }
   std::ranges::sort(keys, std::greater());
-  std::vector<Tap> sorted;
-  sorted.reserve(taps.size());
-  for (const auto& key : keys) sorted.push_back(taps[key.second]);
+  std::vector<WeightedNode> sorted;
+  sorted.reserve(nodes.size());
+  for (const auto& key : keys) sorted.push_back(nodes[key.second]);
   return sorted;
 }
 
 }  // namespace
 
 Patches make_patches(const ScalarGraph& graph, const Derivative& derivative) {
-  const std::vector<Tap> taps = by_sources(derivative.taps);
+  const std::vector<WeightedNode> nodes = by_sources(derivative.weighted_nodes);
   Cutter cutter(graph, derivative.ones);
-  for (std::size_t first = 0; first < taps.size();) {
+  for (std::size_t first = 0; first < nodes.size();) {
     std::size_t count = 1;
-    while (count < kSquareSide * kPatchStrips && first + count < taps.size() &&
-           taps[first + count].sources == taps[first].sources) {
+    while (count < kSquareSide * kPatchStrips && first + count < nodes.size() &&
+           nodes[first + count].sources == nodes[first].sources) {
       ++count;
     }
-    cutter.add(std::span(taps).subspan(first, count));
+    cutter.add(std::span(nodes).subspan(first, count));
     first += count;
   }
   return std::move(cutter).finish();

@@ -16,7 +16,7 @@ struct Patches {
   std::uint32_t square_count = 0;
 };
 
-/// Cuts the products of the taps into patches. Throws InputError if there are too many.
+/// Cuts the products of the weighted nodes into patches. Throws InputError if there are too many.
 Patches make_patches(const ScalarGraph& graph, const Derivative& derivative);
 
 }  // namespace dagmill

@@ -90,10 +90,10 @@ void validate_groups(const Program& program) {
                 std::size_t{group.sources} + group.fan_in + kOverread <= program.sources.size(),
             " has sources out of place");
     const std::size_t weights = takes_weights(kind.op) ? group.fan_in * kind.width : 0;
-    promise(kind.in_theta != 0 ||
-                (group.weights % kEdgeAlignment == 0 &&
-                 group.weights + weights + kOverread <= program.weight_refs.size()),
-            " has weights out of place");
+    promise(
+        kind.in_theta != 0 || (group.weights % kEdgeAlignment == 0 &&
+                               group.weights + weights + kOverread <= program.weight_refs.size()),
+        " has weights out of place");
   }
   require(nodes == program.node_count && nodes + kOverread <= program.targets.size(),
           "the nodes are not those of the groups");

@@ -258,38 +258,49 @@ class LayoutFinder {
     if (headed && (above->cells.size() == schema_.columns || count == schema_.columns - 1)) {
       count = above->cells.size();
     }
-    for (std::size_t column = 0; column + 1 < count; ++column) {
-      const auto is_empty = [&](const Line& row) {
-        return column >= row.cells.size() || row.cells[column].empty();
-      };
-      const bool unnamed = headed && (is_empty(*above) || above->cells[column] == "Unnamed: 0");
-      const bool margin = std::ranges::all_of(rows_, is_empty) && (unnamed || !headed);
-      if (margin ? count == schema_.columns : !unnamed) break;
-      layout_.places.push_back(margin ? CsvLayout::kMargin : CsvLayout::kLeftOut);
-    }
+    skip_margin_and_index(headed ? above : nullptr, count);
 
-    const std::size_t found = count - layout_.places.size();
-    if (schema_.columns == 0) layout_.width = found;
-    if (found < layout_.width && count == layout_.width &&
-        layout_.places[0] == CsvLayout::kLeftOut) {
-      refuse(name_, ": line ", above->number,
-             ", column 1: a column without a name is an index, which leaves ", found, " of the ",
-             layout_.width, " columns that are needed. If it holds values, give it a name.");
-    }
-    // Too few may be empty cells at the end of the line, which the rows' own check reports.
-    if (found > layout_.width) {
-      refuse_width(name_, model->number, count, count - found + layout_.width,
-                   layout_.width == 1 && found == 2 && !headed
-                       ? " If the commas are decimal marks, say so with --decimal ','."
-                       : concat(" To pick columns, give them a header with names like ",
-                                excerpt(names_.name(0)), "."));
-    }
+    if (schema_.columns == 0) layout_.width = count - layout_.places.size();
+    check_width(*model, headed ? above : nullptr, count);
     for (std::size_t place = 0; place < layout_.width; ++place) {
       layout_.places.push_back(static_cast<std::int32_t>(place));
     }
     if (above != nullptr && !above->comment) {
       notice("line ", above->number, " is taken as a ",
              headed ? "header; the columns are taken in order." : "title.");
+    }
+  }
+
+  // Places the first of `count` columns while they are empty, or have no name in the header.
+  void skip_margin_and_index(const Line* header, std::size_t count) {
+    const bool headed = header != nullptr;
+    for (std::size_t column = 0; column + 1 < count; ++column) {
+      const auto is_empty = [&](const Line& row) {
+        return column >= row.cells.size() || row.cells[column].empty();
+      };
+      const bool unnamed = headed && (is_empty(*header) || header->cells[column] == "Unnamed: 0");
+      const bool margin = std::ranges::all_of(rows_, is_empty) && (unnamed || !headed);
+      if (margin ? count == schema_.columns : !unnamed) break;
+      layout_.places.push_back(margin ? CsvLayout::kMargin : CsvLayout::kLeftOut);
+    }
+  }
+
+  // Whether the columns that are left of `count`, as on `line`, can be the rows'.
+  void check_width(const Line& line, const Line* header, std::size_t count) const {
+    const std::size_t found = count - layout_.places.size();
+    if (found < layout_.width && count == layout_.width &&
+        layout_.places[0] == CsvLayout::kLeftOut) {
+      refuse(name_, ": line ", header->number,
+             ", column 1: a column without a name is an index, which leaves ", found, " of the ",
+             layout_.width, " columns that are needed. If it holds values, give it a name.");
+    }
+    // Too few may be empty cells at the end of the line, which the rows' own check reports.
+    if (found > layout_.width) {
+      refuse_width(name_, line.number, count, count - found + layout_.width,
+                   layout_.width == 1 && found == 2 && header == nullptr
+                       ? " If the commas are decimal marks, say so with --decimal ','."
+                       : concat(" To pick columns, give them a header with names like ",
+                                excerpt(names_.name(0)), "."));
     }
   }
 

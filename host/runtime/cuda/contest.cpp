@@ -2,9 +2,9 @@
 
 namespace dagmill::cuda {
 
-Contest::Contest(const Card& card, Load load, std::vector<Plan> plans, Racing racing)
+Contest::Contest(const Card& card, CallSize call_size, std::vector<Plan> plans, Racing racing)
     : card_(card),
-      value_bytes_(load.value_bytes),
+      value_bytes_(call_size.value_bytes),
       plans_(std::move(plans)),
       race_(plans_.size(), racing) {}
 
@@ -51,9 +51,9 @@ void Contest::collect_timing() {
 }
 
 // A call that is being captured gets the leader, and starts nothing.
-Contest::Turn Contest::begin(Load load, cudaStream_t stream, const CodeOwner* owner,
+Contest::Turn Contest::begin(CallSize call_size, cudaStream_t stream, const CodeOwner* owner,
                              Choice* choice) {
-  const auto rows = static_cast<double>(load.jobs * load.rows);
+  const auto rows = static_cast<double>(call_size.jobs * call_size.rows);
   const std::scoped_lock lock(mutex_);
   const Race::Absent away = absent(owner);
   const bool is_racing = !race_.is_settled(away) && !is_capturing(stream);
@@ -79,10 +79,11 @@ Contest::Turn Contest::begin(Load load, cudaStream_t stream, const CodeOwner* ow
   return turn;
 }
 
-void Contest::end(const Turn& turn, Load load, cudaStream_t stream) {
+void Contest::end(const Turn& turn, CallSize call_size, cudaStream_t stream) {
   const std::scoped_lock lock(mutex_);
   are_events_taken_ = succeeded(cudaEventRecord(stop_, stream));
-  if (are_events_taken_) timing_ = {turn.contender, static_cast<double>(load.jobs * load.rows)};
+  if (are_events_taken_)
+    timing_ = {turn.contender, static_cast<double>(call_size.jobs * call_size.rows)};
 }
 
 void Contest::abandon(std::optional<std::size_t> failed) {

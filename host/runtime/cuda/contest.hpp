@@ -29,7 +29,7 @@ class CodeOwner {
 /// The race between the plans for calls of one size. Any thread may use it.
 class Contest {
  public:
-  Contest(const Card& card, Load load, std::vector<Plan> plans, Racing racing);
+  Contest(const Card& card, CallSize call_size, std::vector<Plan> plans, Racing racing);
   Contest(const Contest&) = delete;
   Contest& operator=(const Contest&) = delete;
   ~Contest();
@@ -37,9 +37,9 @@ class Contest {
   /// Lets `queue(plan)` put a call on the stream. If a plan fails on trial, the leader steps in.
   /// `owner` may be null if no plan is generated.
   template <typename QueuePlan>
-  void run(Load load, cudaStream_t stream, const CodeOwner* owner, Choice* choice,
+  void run(CallSize call_size, cudaStream_t stream, const CodeOwner* owner, Choice* choice,
            QueuePlan queue) {
-    const Turn turn = begin(load, stream, owner, choice);
+    const Turn turn = begin(call_size, stream, owner, choice);
     if (!turn.is_timed) return queue(plans_[turn.contender]);
     try {
       queue(plans_[turn.contender]);
@@ -51,7 +51,7 @@ class Contest {
       abandon(std::nullopt);
       throw;
     }
-    end(turn, load, stream);
+    end(turn, call_size, stream);
   }
 
   [[nodiscard]] const Plan& leader(const CodeOwner* owner) const;
@@ -65,8 +65,8 @@ class Contest {
     double rows;
   };
 
-  Turn begin(Load load, cudaStream_t stream, const CodeOwner* owner, Choice* choice);
-  void end(const Turn& turn, Load load, cudaStream_t stream);
+  Turn begin(CallSize call_size, cudaStream_t stream, const CodeOwner* owner, Choice* choice);
+  void end(const Turn& turn, CallSize call_size, cudaStream_t stream);
   void abandon(std::optional<std::size_t> failed);
   void collect_timing();
   bool has_events();
@@ -86,15 +86,16 @@ class Contest {
 /// A contest for each power of two of the rows and of the jobs.
 class Contests {
  public:
-  /// `which` tells apart loads of one size that have different plans. `make_plans` gives those.
+  /// `which` tells apart calls of one size that have different plans. `make_plans` gives those.
   template <typename MakePlans>
-  Contest& find(std::size_t which, Load load, const Card& card, Racing racing,
+  Contest& find(std::size_t which, CallSize call_size, const Card& card, Racing racing,
                 MakePlans make_plans) {
-    const std::tuple key(which, std::bit_width(load.jobs - 1), std::bit_width(load.rows - 1));
+    const std::tuple key(which, std::bit_width(call_size.jobs - 1),
+                         std::bit_width(call_size.rows - 1));
     const std::scoped_lock lock(mutex_);
     const auto found = contests_.find(key);
     if (found != contests_.end()) return found->second;
-    return contests_.try_emplace(key, card, load, make_plans(), racing).first->second;
+    return contests_.try_emplace(key, card, call_size, make_plans(), racing).first->second;
   }
 
  private:

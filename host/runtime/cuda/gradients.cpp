@@ -184,17 +184,19 @@ class CudaGradientBackend final : public BackendOf<CudaGradientBackend<T>, Gradi
     place_pass(*layout_.reverse_uniforms, *reverse_uniforms_);
   }
 
-  static cuda::Load load(std::size_t rows) { return {cuda::Purpose::gradient, 1, rows, sizeof(T)}; }
+  static cuda::CallSize call_size(std::size_t rows) {
+    return {cuda::Purpose::gradient, 1, rows, sizeof(T)};
+  }
 
   [[nodiscard]] cuda::Contest& contest(std::size_t rows) const {
-    return contests_.find(0, load(rows), gpu_, tuning_.racing, [&] {
-      return make_plans({&rows_.profile, 1}, load(slice_rows(rows)), gpu_, tuning_);
+    return contests_.find(0, call_size(rows), gpu_, tuning_.racing, [&] {
+      return make_plans({&rows_.profile, 1}, call_size(slice_rows(rows)), gpu_, tuning_);
     });
   }
 
   void run_pass(const State<T>& state, const StatePass& pass, const Pass& placed) const {
     const cuda::Plan plan =
-        make_plans({&placed.profile, 1}, load(1), gpu_, {.racing = Racing::off})[0];
+        make_plans({&placed.profile, 1}, call_size(1), gpu_, {.racing = Racing::off})[0];
     const cuda::Scratch values(gpu_, plan.value_bytes(), state.stream);
     const cuda::Scratch inputs(gpu_, pass.inputs.size() * sizeof(T), state.stream);
     check(Learning::gather(state.numbers, placed.inputs, inputs.as<T>(), pass.inputs.size(),
@@ -248,7 +250,7 @@ class CudaGradientBackend final : public BackendOf<CudaGradientBackend<T>, Gradi
     const cuda::Scratch sums(gpu_, totals.parts * totals.sum_count * sizeof(double), state.stream);
     totals.sums = sums.as<double>();
     contest(work.rows())
-        .run(load(work.rows()), state.stream, nullptr, work.call->choice,
+        .run(call_size(work.rows()), state.stream, nullptr, work.call->choice,
              [&](const cuda::Plan& plan) { add_up_slices(work, state, plan, totals); });
     check(Learning::collect(shares_, totals, work.gradient_scale(),
                             state.numbers + layout_.first_gradient, layout_.first_gradient,

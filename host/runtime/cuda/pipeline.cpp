@@ -15,7 +15,7 @@ constexpr std::size_t kMebibyte = std::size_t{1} << 20;
 constexpr std::size_t kHostPieceBytes = 32 * kMebibyte;
 constexpr std::size_t kSmallestOverlappedPiece = 2 * kMebibyte;
 constexpr std::size_t kDevicePieceBytes = 256 * kMebibyte;
-constexpr std::size_t kLaneCount = 3;      // One being packed, one being copied, one computing.
+constexpr std::size_t kTransferCount = 3;  // One being packed, one being copied, one computing.
 constexpr std::size_t kRowMultiple = 128;  // Of every tile.
 
 struct Piece {
@@ -59,13 +59,13 @@ void copy_stack(StackView<From> from, StackView<To> to, std::span<const std::uin
 
 // One piece in flight. The pinned and the device buffer have the same layout.
 template <typename T, typename Row>
-class Lane {
+class Transfer {
  public:
   static constexpr std::size_t kAlignment = 256;
   static constexpr std::size_t kPaddingBytes = 7 * kAlignment;
 
   /// For arrays on the host it leases a channel; otherwise it uses the caller's stream.
-  Lane(Gpu& gpu, const Work<Row>& work, std::size_t bytes, int threads)
+  Transfer(Gpu& gpu, const Work<Row>& work, std::size_t bytes, int threads)
       : gpu_(gpu),
         work_(work),
         threads_(threads),
@@ -196,7 +196,7 @@ class Lane {
   double* device_sums_ = nullptr;
 };
 
-// The bytes of a lane's buffer, as a function of a piece's size.
+// The bytes of a transfer's buffer, as a function of a piece's size.
 struct Footprint {
   std::size_t for_each_row = 0;  // What all jobs share.
   std::size_t for_each_job = 0;
@@ -253,24 +253,26 @@ Piece largest_piece(const Footprint& footprint, std::size_t jobs, std::size_t ro
 
 template <typename T, typename Row>
 void run_pieces(Gpu& gpu, const Resident<T>& resident, const Work<Row>& work,
-                std::size_t output_count, int threads, const Piece& size, std::size_t lane_bytes) {
-  std::array<std::optional<Lane<T, Row>>, kLaneCount> lanes;
-  const std::size_t lane_count = work.memory().is_host() ? kLaneCount : 1;
+                std::size_t output_count, int threads, const Piece& size,
+                std::size_t transfer_bytes) {
+  std::array<std::optional<Transfer<T, Row>>, kTransferCount> transfers;
+  const std::size_t transfer_count = work.memory().is_host() ? kTransferCount : 1;
   std::size_t turn = 0;
   for (std::size_t job = 0; job < work.jobs(); job += size.jobs) {
     for (std::size_t row = 0; row < work.rows(); row += size.rows) {
       if (work.call->poll) work.call->poll();
-      std::optional<Lane<T, Row>>& slot = lanes[turn++ % lane_count];
-      Lane<T, Row>& lane = slot ? *slot : slot.emplace(gpu, work, lane_bytes, threads);
-      lane.finish();
-      lane.start(resident,
-                 {job, std::min(size.jobs, work.jobs() - job), row,
-                  std::min(size.rows, work.rows() - row)},
-                 output_count);
+      std::optional<Transfer<T, Row>>& slot = transfers[turn++ % transfer_count];
+      Transfer<T, Row>& transfer = slot ? *slot : slot.emplace(gpu, work, transfer_bytes, threads);
+      transfer.finish();
+      transfer.start(resident,
+                     {job, std::min(size.jobs, work.jobs() - job), row,
+                      std::min(size.rows, work.rows() - row)},
+                     output_count);
     }
   }
-  for (std::size_t i = 0; i < lane_count; ++i) {
-    if (std::optional<Lane<T, Row>>& slot = lanes[(turn + i) % lane_count]) slot->finish();
+  for (std::size_t i = 0; i < transfer_count; ++i) {
+    if (std::optional<Transfer<T, Row>>& slot = transfers[(turn + i) % transfer_count])
+      slot->finish();
   }
 }
 
@@ -285,7 +287,7 @@ void run_in_pieces(Gpu& gpu, const Resident<T>& resident, const Work<Row>& work,
 
   std::size_t budget = kDevicePieceBytes;
   if (work.memory().is_host()) {
-    budget = std::clamp(total.bytes(work.jobs(), work.rows()) / (2 * kLaneCount),
+    budget = std::clamp(total.bytes(work.jobs(), work.rows()) / (2 * kTransferCount),
                         kSmallestOverlappedPiece, kHostPieceBytes);
   }
   while (true) {
@@ -294,7 +296,7 @@ void run_in_pieces(Gpu& gpu, const Resident<T>& resident, const Work<Row>& work,
     const std::size_t bytes = buffer.bytes(size.jobs, size.rows) + work.labels.size_bytes();
     try {
       return run_pieces(gpu, resident, work, output_count, threads, size,
-                        bytes == 0 ? 0 : bytes + Lane<T, Row>::kPaddingBytes);
+                        bytes == 0 ? 0 : bytes + Transfer<T, Row>::kPaddingBytes);
     } catch (const OutOfMemory&) {
       budget = std::min(budget, total.bytes(size.jobs, size.rows)) / 2;
       if (budget == 0 || size.jobs * size.rows == 1) throw;

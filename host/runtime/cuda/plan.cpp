@@ -37,9 +37,9 @@ void check_tuning(const Tuning& tuning) {
 // The plans for one tape.
 class Planner {
  public:
-  Planner(const Profile& profile, std::size_t tape, Load load, const Card& card,
+  Planner(const Profile& profile, std::size_t tape, CallSize call_size, const Card& card,
           const Tuning& tuning)
-      : profile_(profile), tape_(tape), load_(load), card_(card), tuning_(tuning) {}
+      : profile_(profile), tape_(tape), load_(call_size), card_(card), tuning_(tuning) {}
 
   [[nodiscard]] Plan guess() const {
     const CudaKernel kernel = choose_kernel();
@@ -289,7 +289,7 @@ class Planner {
 
   const Profile& profile_;
   std::size_t tape_;
-  Load load_;
+  CallSize load_;
   const Card& card_;
   const Tuning& tuning_;
 };
@@ -315,11 +315,11 @@ void Profile::add(const Tape& tape) {
   if (tape.panels) math = tape.panels->math;
 }
 
-std::vector<Plan> make_plans(std::span<const Profile> tapes, Load load, const Card& card,
+std::vector<Plan> make_plans(std::span<const Profile> tapes, CallSize call_size, const Card& card,
                              const Tuning& tuning) {
   check_tuning(tuning);
   const auto planner = [&](std::size_t tape) {
-    return Planner(tapes[tape], tape, load, card, tuning);
+    return Planner(tapes[tape], tape, call_size, card, tuning);
   };
   // What the times leave out: a tape earns its place by bringing values, or weights, on chip.
   const auto merit = [&](const Plan& plan) {

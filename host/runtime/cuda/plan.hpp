@@ -30,14 +30,14 @@ struct Profile {
 enum class Purpose : std::uint8_t { model, population, checkpoints, gradient };
 
 /// What is to be run: so many jobs with so many rows each, of values of this size.
-struct Load {
+struct CallSize {
   Purpose purpose;
   std::size_t jobs;
   std::size_t rows;
   std::size_t value_bytes;
 };
 
-/// One way to run a load.
+/// One way to run calls of one size.
 struct Plan : Launch {
   std::size_t tape = 0;
   std::size_t slice_bytes = 0;  ///< For the wave kernel: the most that a slice's values take.
@@ -51,10 +51,10 @@ struct Plan : Launch {
 /// Slices that are too large for L2, but make every launch long.
 inline constexpr std::size_t kLargeSliceBytes = std::size_t{512} << 20;
 
-/// The ways to run a load that `tuning` leaves open: a rule's guess, and then its likely rivals.
+/// The ways to run a call that `tuning` leaves open: a rule's guess, and then its likely rivals.
 /// `tapes` are schedules of the same programs. Throws InputError if `tuning` asks for what cannot
 /// be.
-std::vector<Plan> make_plans(std::span<const Profile> tapes, Load load, const Card& card,
+std::vector<Plan> make_plans(std::span<const Profile> tapes, CallSize call_size, const Card& card,
                              const Tuning& tuning);
 
 /// In words.

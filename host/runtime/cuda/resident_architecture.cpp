@@ -43,11 +43,11 @@ class ResidentArchitecture final : public Resident<T> {
     const MatrixView<const T> theta = *work.checkpoints;
     const Scratch scratch(gpu_, theta.rows * uniform_scratch() * sizeof(T), stream);
     const MatrixView<const T> uniforms = compute_uniforms(theta, scratch.as<T>(), stream);
-    const Load load{Purpose::checkpoints, theta.rows, work.inputs.first.rows, sizeof(T)};
+    const CallSize call_size{Purpose::checkpoints, theta.rows, work.inputs.first.rows, sizeof(T)};
     contests_
-        .find(0, load, gpu_, tuning_.racing,
-              [&] { return make_plans(profiles_, load, gpu_, tuning_); })
-        .run(load, stream, nullptr, work.choice,
+        .find(0, call_size, gpu_, tuning_.racing,
+              [&] { return make_plans(profiles_, call_size, gpu_, tuning_); })
+        .run(call_size, stream, nullptr, work.choice,
              [&](const Plan& plan) { queue_plan(plan, work, uniforms, stream); });
   }
 

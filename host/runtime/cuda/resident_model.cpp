@@ -62,24 +62,24 @@ class ResidentModel final : public Resident<T>, private CodeOwner {
     if constexpr (sizeof(T) == 4) {
       if (model_->has_panels()) uses_panels_ = passes_with_panels(options);
     }
-    if (const Plan first = plans(load(1))[0]; first.is_generated()) code(first).make(source_);
+    if (const Plan first = plans(call_size(1))[0]; first.is_generated()) code(first).make(source_);
   }
 
   void queue(const DeviceWork<T>& work, cudaStream_t stream) const override {
     if (!work.is_active(0)) return;
-    const Load size = load(work.inputs.first.rows);
+    const CallSize size = call_size(work.inputs.first.rows);
     contest(size).run(size, stream, this, work.choice, [&](const Plan& plan) {
       queue_plan(plan, work.inputs.first, work.outputs.first, &graphs_, stream);
     });
   }
 
   [[nodiscard]] std::string describe(std::size_t rows) const override {
-    return cuda::describe(contest(load(std::max<std::size_t>(rows, 1))).leader(this), gpu_,
+    return cuda::describe(contest(call_size(std::max<std::size_t>(rows, 1))).leader(this), gpu_,
                           sizeof(T));
   }
 
  private:
-  static Load load(std::size_t rows) { return {Purpose::model, 1, rows, sizeof(T)}; }
+  static CallSize call_size(std::size_t rows) { return {Purpose::model, 1, rows, sizeof(T)}; }
 
   [[nodiscard]] GeneratedCode<T>& code(const Plan& plan) const {
     return plan.kernel == CudaKernel::baked ? *baked_ : *model_->code;
@@ -91,12 +91,12 @@ class ResidentModel final : public Resident<T>, private CodeOwner {
     code(plan).earn(seconds, source_);
   }
 
-  [[nodiscard]] Contest& contest(Load size) const {
+  [[nodiscard]] Contest& contest(CallSize size) const {
     return model_->contests.find(uses_panels_ ? 1 : 0, size, gpu_, tuning_.racing,
                                  [&] { return plans(size); });
   }
 
-  [[nodiscard]] std::vector<Plan> tape_plans(bool with_panels, Load size,
+  [[nodiscard]] std::vector<Plan> tape_plans(bool with_panels, CallSize size,
                                              const Tuning& tuning) const {
     const std::span<const Profile> profiles = model_->profiles;
     const std::size_t exact = model_->exact_tape_count();
@@ -106,7 +106,7 @@ class ResidentModel final : public Resident<T>, private CodeOwner {
     return plans;
   }
 
-  [[nodiscard]] std::vector<Plan> plans(Load size) const {
+  [[nodiscard]] std::vector<Plan> plans(CallSize size) const {
     // A wave's code gives each multiprocessor hundreds of rows.
     constexpr std::size_t kFewestRowsByWaves = 2048;
     const codegen::Outlook& outlook = model_->outlook;
@@ -141,8 +141,8 @@ class ResidentModel final : public Resident<T>, private CodeOwner {
   [[nodiscard]] bool passes_with_panels(const Options& options) const {
     const auto way = [this](bool with_panels) -> Way<float> {
       return [=, this](MatrixView<const T> inputs, MatrixView<T> outputs, cudaStream_t stream) {
-        queue_plan(tape_plans(with_panels, load(inputs.rows), {.racing = Racing::off})[0], inputs,
-                   outputs, nullptr, stream);
+        queue_plan(tape_plans(with_panels, call_size(inputs.rows), {.racing = Racing::off})[0],
+                   inputs, outputs, nullptr, stream);
       };
     };
     const ProgramView& program = model_->tapes[0].view;

@@ -36,10 +36,12 @@ class ResidentPopulation final : public Resident<T> {
           std::ranges::lower_bound(size_class.members, work.first_job),
           std::ranges::lower_bound(size_class.members, work.first_job + work.inputs.members));
       if (members.empty()) continue;
-      const Load load{Purpose::population, members.size(), work.inputs.first.rows, sizeof(T)};
+      const CallSize call_size{Purpose::population, members.size(), work.inputs.first.rows,
+                               sizeof(T)};
       contests_
-          .find(entry.first, load, gpu_, tuning_.racing, [&] { return plans(size_class, load); })
-          .run(load, stream, nullptr, work.choice,
+          .find(entry.first, call_size, gpu_, tuning_.racing,
+                [&] { return plans(size_class, call_size); })
+          .run(call_size, stream, nullptr, work.choice,
                [&](const Plan& plan) { queue_class(plan, size_class, members, work, stream); });
     }
   }
@@ -52,8 +54,8 @@ class ResidentPopulation final : public Resident<T> {
     const std::uint32_t* device_members = nullptr;
   };
 
-  std::vector<Plan> plans(const SizeClass& size_class, Load load) const {
-    return make_plans({&size_class.profile, 1}, load, gpu_, tuning_);
+  std::vector<Plan> plans(const SizeClass& size_class, CallSize call_size) const {
+    return make_plans({&size_class.profile, 1}, call_size, gpu_, tuning_);
   }
 
   void place(Upload& upload, std::span<const Member> members) {
