@@ -37,12 +37,12 @@ may_include(host/draw host/graph host/io)
 may_include(host/compile host/graph kernels)
 may_include(host/codegen host/graph host/compile kernels)
 may_include(host/runtime host/graph host/compile host/codegen kernels)
-may_include(host/train host/graph host/generate host/runtime)
+may_include(host/train host/graph host/generate host/compile host/runtime)
 may_include(host/cli)
 may_include(host/python)
 
-# Only the runtime sees the compiler, only training sees the runtime, and nothing sees the reference.
-check_includes(host "\"(host/compile|kernels)/" "^host/(compile|codegen|runtime)/")
+# Only the runtime and training see the compiler and the runtime, and nothing sees the reference.
+check_includes(host "\"(host/compile|kernels)/" "^host/(compile|codegen|runtime|train)/")
 check_includes(host "\"host/runtime/" "^host/(runtime|train)/")
 check_includes(host "\"host/reference/" "^host/reference/")
 check_includes("host;kernels" "[<\"]hwy/" "^kernels/cpu/")
