@@ -94,7 +94,7 @@ struct Sizes {
     for (const Model& model : models) {
       const Architecture& architecture = model.architecture();
       const Architecture::Data& data = architecture.data();
-      nodes += data.nodes.size();
+      nodes += architecture.node_count();
       edges += architecture.edge_count();
       parameters += architecture.parameter_count();
       for (const Parameter& parameter : data.parameters) {
@@ -122,9 +122,10 @@ Metadata common_metadata(const std::vector<Model>& models, MetadataOf metadata_o
 
 bool execute(const InspectCommand& command) {
   const Networks networks(command.model);
-  if (command.printout == Printout::ptx) {
+  if (command.form) {
     networks.require_checkpoint();
-    print(Evaluator(networks.only_model(), {Device::cpu(), command.options.precision}).ptx());
+    print(Evaluator(networks.only_model(), {Device::cpu(), command.options.precision})
+              .listing(*command.form));
     return true;
   }
   const Model& first = networks.models()[0];
