@@ -194,6 +194,7 @@ void declare(Syntax& syntax, DrawCommand& command) {
 void declare(Syntax& syntax, ConvertCommand& command) {
   declare_model(syntax, command.model);
   declare_saved_model(syntax, command.output);
+  syntax.flag("--unroll", "Write scalar nodes alone, as version 1 of the format", command.unroll);
   declare_formats(syntax, command.model.options);
 }
 

@@ -80,6 +80,7 @@ struct SavedModel {
 struct ConvertCommand {
   ModelFile model;
   SavedModel output;
+  bool unroll = false;
 };
 
 struct GenerateCommand {

@@ -26,7 +26,12 @@ void save_as(const Model& model, const SavedModel& output) {
 
 bool execute(const ConvertCommand& command) {
   const SavedModel& output = command.output;
-  save_as(load_source(command.model, {output.architecture, output.checkpoint}), output);
+  Model model = load_source(command.model, {output.architecture, output.checkpoint});
+  if (command.unroll) {
+    const Architecture scalars = unroll(model.architecture());
+    model = model.has_checkpoint() ? Model(scalars, model.checkpoint()) : Model(scalars);
+  }
+  save_as(model, output);
   return true;
 }
 

@@ -6,6 +6,7 @@ dagmill_add_part(draw
   labels.cpp
   layout.cpp
   summary.cpp
+  summary_layers.cpp
   summary_svg.cpp
   survey.cpp
   svg.cpp)

@@ -1,5 +1,7 @@
 #include "dagmill/draw.hpp"
 
+#include <algorithm>
+
 #include "host/draw/diagram.hpp"
 #include "host/draw/summary.hpp"
 #include "host/graph/message.hpp"
@@ -8,16 +10,37 @@
 namespace dagmill {
 namespace {
 
+bool is_small(const picture::Survey& survey, const DrawOptions& options) {
+  const Architecture& architecture = survey.architecture();
+  return architecture.input_count() + survey.nodes().size() <= options.max_nodes &&
+         architecture.output_count() <= options.max_nodes &&
+         survey.edge_count() <= options.max_edges;
+}
+
+// Zeros and the nodes that compute weights are not drawn, so far more may be stored than is shown.
+bool may_be_small(const Architecture& architecture, const DrawOptions& options) {
+  constexpr std::uint64_t kStoredForEachShown = 200;
+  const std::uint64_t stored =
+      std::max<std::uint64_t>(architecture.edge_count(), architecture.value_count());
+  return std::max(architecture.input_count(), architecture.output_count()) <= options.max_nodes &&
+         stored / kStoredForEachShown <= std::max(options.max_nodes, options.max_edges);
+}
+
 template <typename Render>
 std::string render_with(const Model& model, const DrawOptions& options, Render render) {
-  const Architecture scalars = unroll(model.architecture());
-  const Model unrolled =
-      model.has_checkpoint() ? Model(scalars, model.checkpoint()) : Model(scalars);
-  const picture::Survey survey(unrolled);
-  const bool is_small = model.input_count() + survey.nodes().size() <= options.max_nodes &&
-                        model.output_count() <= options.max_nodes &&
-                        survey.edge_count() <= options.max_edges;
-  return is_small ? render(picture::Diagram(survey)) : render(picture::Summary(survey));
+  if (model.architecture().tensor_nodes().empty()) {
+    const picture::Survey survey(model);
+    return is_small(survey, options) ? render(picture::Diagram(survey))
+                                     : render(picture::Summary(survey));
+  }
+  if (may_be_small(model.architecture(), options)) {
+    const Architecture scalars = unroll(model.architecture());
+    const Model unrolled =
+        model.has_checkpoint() ? Model(scalars, model.checkpoint()) : Model(scalars);
+    const picture::Survey survey(unrolled);
+    if (is_small(survey, options)) return render(picture::Diagram(survey));
+  }
+  return render(picture::Summary(model));
 }
 
 }  // namespace

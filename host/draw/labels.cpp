@@ -43,16 +43,20 @@ std::string brief(std::string_view formula) {
 }
 
 template <typename Spell>
-std::string describe(const Survey& survey, std::uint32_t node, Spell spell) {
-  const Architecture& architecture = survey.architecture();
-  const std::optional<Reduce> reduce = architecture.function(survey.body(node)).reduce();
-  const std::span<const Expression> expressions =
-      architecture.function(architecture.nodes()[node]).expressions();
+std::string describe(std::optional<Reduce> reduce, std::span<const Expression> expressions,
+                     Spell spell) {
   const std::string& formula = expressions.front().text();
   if (!reduce) return spell(formula) + (expressions.size() > 1 ? ", …" : "");
   if (formula == to_string(Activation::identity)) return std::string(to_string(*reduce));
   if (reduce == Reduce::sum) return spell(formula);
   return std::string(to_string(*reduce)) + " → " + spell(formula);
+}
+
+template <typename Spell>
+std::string describe(const Survey& survey, std::uint32_t node, Spell spell) {
+  const Architecture& architecture = survey.architecture();
+  return describe(architecture.function(survey.body(node)).reduce(),
+                  architecture.function(architecture.nodes()[node]).expressions(), spell);
 }
 
 std::string column_name(std::span<const TensorInfo> tensors, std::size_t column,
@@ -107,6 +111,10 @@ std::string function_label(const Survey& survey, std::uint32_t node) {
   return describe(survey, node, brief);
 }
 
+std::string function_label(const Function& function) {
+  return describe(function.reduce(), function.expressions(), brief);
+}
+
 std::string function_detail(const Survey& survey, std::uint32_t node) {
   std::string text = describe(
       survey, node, [](std::string_view formula) { return shortened(formula, kDetailLength); });
@@ -128,15 +136,19 @@ std::string output_name(const Architecture& architecture, std::uint32_t output) 
   return column_name(architecture.description().output_tensors, output, "y");
 }
 
-std::string heading(const Survey& survey) {
-  const Architecture& architecture = survey.architecture();
+std::string heading(const Architecture& architecture, std::uint64_t nodes, std::string_view depth,
+                    std::uint64_t edges) {
   const Metadata& metadata = architecture.description().metadata;
   const auto name = metadata.find("name");
   return concat(name == metadata.end() ? "" : shortened(name->second, 3 * kLabelLength) + ": ",
-                counted(architecture.input_count(), "input"), ", ",
-                counted(survey.nodes().size(), "node"), " in ",
-                counted(survey.wave_count(), "wave"), ", ", counted(survey.edge_count(), "edge"),
-                ", ", counted(architecture.output_count(), "output"));
+                counted(architecture.input_count(), "input"), ", ", counted(nodes, "node"), " in ",
+                depth, ", ", counted(edges, "edge"), ", ",
+                counted(architecture.output_count(), "output"));
+}
+
+std::string heading(const Survey& survey) {
+  return heading(survey.architecture(), survey.nodes().size(), counted(survey.wave_count(), "wave"),
+                 survey.edge_count());
 }
 
 }  // namespace dagmill::picture

@@ -23,12 +23,15 @@ std::string counted(std::uint64_t count, std::string_view noun);
 
 /// A few characters for what a node computes: `relu`, `max → tanh`, `sin(3.14*x)`.
 std::string function_label(const Survey& survey, std::uint32_t node);
+std::string function_label(const Function& function);
 /// The same in full, with the node's bias.
 std::string function_detail(const Survey& survey, std::uint32_t node);
 std::string input_name(const Architecture& architecture, std::uint32_t input);
 std::string output_name(const Architecture& architecture, std::uint32_t output);
 
-/// The model's name, if it has one, and its sizes.
+/// The model's name, if it has one, and its sizes. `depth` is like `3 waves`.
+std::string heading(const Architecture& architecture, std::uint64_t nodes, std::string_view depth,
+                    std::uint64_t edges);
 std::string heading(const Survey& survey);
 
 }  // namespace dagmill::picture

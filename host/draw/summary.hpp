@@ -26,6 +26,8 @@ struct Summary {
   };
 
   explicit Summary(const Survey& survey);
+  /// With the layers of its tensor nodes in place of waves.
+  explicit Summary(const Model& model);
 
   /// In pixels, for a line that stands for so many edges.
   [[nodiscard]] double line_width(std::uint64_t edges) const;

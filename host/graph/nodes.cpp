@@ -18,17 +18,6 @@ const AnyNode* last_at_or_before(const std::vector<AnyNode>& nodes, Ref ref) {
   return after == nodes.begin() ? nullptr : &*(after - 1);
 }
 
-// The element of an operand that element `index` of the result reads.
-Ref broadcast_element(const Tensor& operand, const Shape& shape, std::int64_t index) {
-  std::int64_t own = 0;
-  std::int64_t stride = 1;
-  for (std::size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) {
-    if (operand.shape()[axis] > 1) own += index % shape[axis] * stride;
-    stride *= operand.shape()[axis];
-  }
-  return operand.at(own);
-}
-
 bool broadcasts(const Tensor& operand, const Shape& shape, std::size_t more_axes = 0) {
   return operand.shape().size() == shape.size() + more_axes &&
          std::equal(shape.begin(), shape.end(), operand.shape().begin(),
@@ -92,7 +81,8 @@ double sliding_edge_count(const TensorNode& node) {
   const Tensor& x = node.operands[0];
   if (node.kind == Kind::pool) {
     const std::int64_t images = x.size() / sliding.image_size();
-    return all_taps * static_cast<double>(images);
+    const bool reads_padding = node.pooling == Pooling::padded_mean;
+    return (reads_padding ? sliding.padded_reach() : all_taps) * static_cast<double>(images);
   }
   const Tensor& weights = node.operands[1];
   const std::int64_t kernels = weights.is_sparse() ? 0 : weights.size() / sliding.tap_count();
@@ -115,6 +105,16 @@ const Node* scalar_node_of(const Architecture::Data& data, Ref ref) {
 const TensorNode* tensor_node_of(const Architecture::Data& data, Ref ref) {
   const TensorNode* node = last_at_or_before(data.tensor_nodes, ref);
   return node != nullptr && ref.index() - node->first_value < volume(node->shape) ? node : nullptr;
+}
+
+Ref broadcast_element(const Tensor& operand, const Shape& shape, std::int64_t index) {
+  std::int64_t own = 0;
+  std::int64_t stride = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) {
+    if (operand.shape()[axis] > 1) own += index % shape[axis] * stride;
+    stride *= operand.shape()[axis];
+  }
+  return operand.at(own);
 }
 
 bool OnlyTerm::is(Activation activation) const {

@@ -25,6 +25,10 @@ void for_each_node(const Architecture::Data& data, OnScalar on_scalar, OnTensor 
 const Node* scalar_node_of(const Architecture::Data& data, Ref ref);
 const TensorNode* tensor_node_of(const Architecture::Data& data, Ref ref);
 
+/// The element of an operand that element `index` of a result of this shape reads. Any further axes
+/// of the operand have extent 1.
+Ref broadcast_element(const Tensor& operand, const Shape& shape, std::int64_t index);
+
 /// `function(bias + source * weight)`.
 struct OnlyTerm {
   const Function* function;

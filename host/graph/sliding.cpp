@@ -139,6 +139,18 @@ std::vector<std::int64_t> Sliding::reach_of_taps() const {
   return result;
 }
 
+double Sliding::padded_reach() const {
+  double reach = 1;
+  for (std::size_t axis = 0; axis < image_.size(); ++axis) {
+    // Only the last window can overhang.
+    const std::int64_t last = positions_[axis] - 1;
+    reach *= static_cast<double>(last * kernel_[axis] +
+                                 count_within(kernel_[axis], dilation_[axis], last * stride_[axis],
+                                              before_[axis] + image_[axis] + after_[axis]));
+  }
+  return reach;
+}
+
 // Between the first and the last window, one can miss the image only by stepping over it.
 bool Sliding::has_window_of_only_padding() const {
   for (std::size_t axis = 0; axis < image_.size(); ++axis) {

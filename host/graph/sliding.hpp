@@ -28,6 +28,8 @@ class Sliding {
   [[nodiscard]] std::vector<std::int64_t> path_of(std::int64_t tap) const;
   /// For each tap, the number of positions at which it meets an element.
   [[nodiscard]] std::vector<std::int64_t> reach_of_taps() const;
+  /// The taps of all positions, less those that overhang.
+  [[nodiscard]] double padded_reach() const;
   [[nodiscard]] bool has_window_of_only_padding() const;
 
  private:

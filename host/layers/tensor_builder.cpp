@@ -34,6 +34,8 @@ Tensor TensorBuilder::record(TensorNode node, const Function& function) {
   Dependence dependence = Dependence::parameters;
   for (const Tensor& operand : node.operands) {
     dependence = std::max(dependence, operand.dependence());
+    if (operand.is_strided() || operand.is_placeholder()) continue;
+    size_.listed_refs += static_cast<double>(operand.without_broadcast().entry_count());
   }
   const Shape shape = node.shape;
   if (volume(shape) > 0) {

@@ -11,7 +11,8 @@
 inline void fuzz_model(const dagmill::Model& model) {
   using namespace dagmill;
   const Architecture& architecture = model.architecture();
-  if (architecture.edge_count() > 10'000) return;  // A few bytes can describe billions.
+  // A few bytes can describe billions.
+  if (architecture.edge_count() > 10'000 || architecture.value_count() > 10'000) return;
   to_svg(model);
   to_dot(model, {.max_nodes = 0});
   const std::string binary = to_bytes(architecture);

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 
 #include "dagmill/errors.hpp"
@@ -83,6 +84,30 @@ TEST(Tensor, RefusesWhatDoesNotFit) {
   EXPECT_THROW(Tensor::sparse({4}, Shape{1, 1}, numbered({2})), InputError);
 }
 
+TEST(Tensor, ReshapeStaysStridedWhereStridesCanSayIt) {
+  const Tensor x = numbered({2, 3, 4});
+  EXPECT_THAT(x.reshape({6, 4}).strides(), ElementsAre(4, 1));
+  EXPECT_THAT(x.move_axis(2, 0).reshape({2, 2, 6}).strides(), ElementsAre(2, 1, 4));
+  EXPECT_THAT(x.slice(2, 3, 2, -2).reshape({6, 2}).strides(), ElementsAre(4, -2));
+  EXPECT_THAT(numbered({4}).broadcast_to({2, 3, 4}).reshape({6, 2, 2}).strides(),
+              ElementsAre(0, 2, 1));
+  EXPECT_TRUE(x.move_axis(2, 0).reshape({4, 6}).is_strided());
+  EXPECT_FALSE(x.move_axis(2, 0).reshape({8, 3}).is_strided());
+}
+
+TEST(Tensor, ReshapeKeepsTheOrderOfAnyView) {
+  const std::vector<Shape> shapes = {{24}, {2, 12}, {6, 4}, {4, 6}, {3, 1, 8}, {1, 2, 2, 3, 2, 1}};
+  for (const Tensor& x :
+       {numbered({2, 3, 1, 4}), numbered({2, 3, 1, 8}).slice(3, 7, 4, -2),
+        numbered({2, 6, 1, 4}).slice(1, 1, 3), numbered({3, 1, 1}).broadcast_to({2, 3, 1, 4})}) {
+    Shape order = {0, 1, 2, 3};
+    do {
+      const Tensor view = x.transpose(order);
+      for (const Shape& shape : shapes) EXPECT_EQ(indices(view.reshape(shape)), indices(view));
+    } while (std::ranges::next_permutation(order).found);
+  }
+}
+
 void add_network(TensorBuilder& net, std::int64_t side) {
   const Tensor x = net.add_input("x", {1, 64, side, side});
   const Tensor y = net.convolve(x, net.add_parameter("w", {64, 64, 3, 3}), {}, {});
@@ -100,8 +125,10 @@ TEST(TensorBuilder, CountingGivesTheEdgesThatBuildingMakes) {
 
 TEST(TensorBuilder, RefusesALayerThatIsTooLargeBeforeMakingIt) {
   TensorBuilder net;
-  EXPECT_THAT([&] { add_network(net, 1002); },
-              ThrowsMessage<InputError>(HasSubstr("has 36864000000 edges")));
+  const Tensor x = net.add_input("x", {1, 512, 1002, 1002});
+  const Tensor weights = net.add_parameter("w", {512, 512, 3, 3});
+  EXPECT_THAT([&] { net.convolve(x, weights, {}, {}); },
+              ThrowsMessage<InputError>(HasSubstr("has 2359296000000 edges")));
   EXPECT_TRUE(net.builder().data().tensor_nodes.empty());
 }
 

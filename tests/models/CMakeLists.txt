@@ -3,4 +3,5 @@ dagmill_add_tests(models
   checkpoint_test.cpp
   draw_test.cpp
   evolved_test.cpp
-  sparse_test.cpp)
+  sparse_test.cpp
+  tensor_files_test.cpp)

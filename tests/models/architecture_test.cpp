@@ -162,7 +162,7 @@ TEST_F(ArchitectureFile, FaultsNameTheirPlaceAndCause) {
 {"id": "b", "args": ["a"]}, {"id": "c", "args": ["b"]}], "outputs": ["c"]})";
   EXPECT_FALSE(read(good).has_checkpoint());
   for (const auto& [from, to, message] : std::vector<std::array<std::string, 3>>{
-           {": 1,", ": 2, \"novel\": 0,", "version 2 of the JSON architecture format"},
+           {": 1,", ": 3, \"novel\": 0,", "version 3 of the JSON architecture format"},
            {"activation", "activaton", "a.json: line 3, column 23: unknown key 'activaton'"},
            {"relu", "rleu", "line 3, column 11: node 'a': column 1 of \"rleu\": unknown name"},
            {"\"activation\"", "\"reduce\"", "unknown reduction 'relu'"},
@@ -207,8 +207,8 @@ TEST_F(ArchitectureFile, SaysWhatAWrongFileIs) {
     return [=] { load(file, options); };
   };
   const std::string newer =
-      edited(content_of(kSamples / "v1.dagmill"), R"(ture": "1")", R"(ture": "2")");
-  EXPECT_THAT(loading(put("newer.dagmill", newer)), fails_with("version 2 of the binary"));
+      edited(content_of(kSamples / "v1.dagmill"), R"(ture": "1")", R"(ture": "3")");
+  EXPECT_THAT(loading(put("newer.dagmill", newer)), fails_with("version 3 of the binary"));
   EXPECT_THAT(loading(kSamples / "v1.checkpoint.safetensors"), fails_with("is a checkpoint"));
   EXPECT_THAT(loading(kSamples / "v1.checkpoint.json"), fails_with("is not a model"));
   EXPECT_THAT(loading(put("a.pt", "PK")), fails_with("not a model that dagmill reads"));

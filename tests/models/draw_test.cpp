@@ -2,6 +2,8 @@
 
 #include "dagmill/builder.hpp"
 #include "dagmill/generate.hpp"
+#include "dagmill/layers.hpp"
+#include "tests/layers/networks.hpp"
 #include "tests/models/outputs.hpp"
 
 namespace dagmill {
@@ -60,9 +62,41 @@ TEST_F(Picture, ALargeGraphIsASummaryOfBoundedSize) {
   }
 }
 
+TEST_F(Picture, ASmallNetworkOfTensorNodesLooksLikeItsUnrolledForm) {
+  const Model model = load(kSamples / "v2.json", {.checkpoint = kSamples / "v2.checkpoint.json"});
+  EXPECT_EQ(to_svg(model), to_svg({unroll(model.architecture()), model.checkpoint()}));
+}
+
+TEST_F(Picture, ANetworkTooLargeToUnrollHasABoxForEachLayer) {
+  const Model model = tensor_model({64, 400, 400}, [](TensorBuilder& net, const Tensor& x) {
+    const layers::Conv conv{.channels = 64, .window = {.kernel = {3}, .padding = {1}}};
+    const Tensor y = layers::conv(net, "second", layers::conv(net, "first", x, conv), conv);
+    const Tensor sum = layers::residual(net, x, y, Activation::relu);
+    return layers::dense(net, "head", layers::global_average_pool(net, sum), {.outputs = 10});
+  });
+  const std::string dot = to_dot(model);
+  EXPECT_THAT(dot, HasSubstr("nodes in 3 layers"));
+  EXPECT_THAT(dot, HasSubstr("first: 10,240,000 nodes\\n3×3 convolution"));
+  EXPECT_THAT(dot, HasSubstr("3×3 convolution, relu, mean"));
+  EXPECT_THAT(dot, HasSubstr("n0 -> n2"));
+  EXPECT_THAT(to_svg(model), HasSubstr(">head<"));
+}
+
+TEST_F(Picture, ALayerCountsOnlyTheWeightsThatItsMaskKeeps) {
+  TensorBuilder net;
+  const Tensor x = net.add_input("x", {3});
+  const Tensor weights = net.add_parameter("w", {3});
+  net.add_output("y", net.matmul(x, net.multiply(weights, net.add_parameter("mask", {3}))));
+  const Model model(std::move(net).build(), Checkpoint(std::vector{4., -2., 9., 1., 1., 0.}));
+  const std::string dot = to_dot(model, {.max_nodes = 0});
+  EXPECT_THAT(dot, HasSubstr("1 node in 1 layer, 2 edges"));
+  EXPECT_THAT(dot, HasSubstr("1 positive and 1 negative weights, mean size 3"));
+}
+
 TEST_F(Picture, AnyNetworkHasFiniteGeometry) {
   std::vector<Model> models = {Model(Builder().build())};
   for (std::uint64_t seed = 0; seed < 4; ++seed) models.push_back(random_dag({.seed = seed}));
+  for (const TensorNetwork& network : tensor_networks()) models.push_back(network.model);
   for (const Model& model : models) {
     for (const std::size_t most : {0, 10'000}) {
       const std::string svg = to_svg(model, {.max_nodes = most, .max_edges = most});

@@ -15,4 +15,5 @@ dagmill_add_part(models
   safetensors.cpp
   save.cpp
   sparse_layers.cpp
+  tensor_json.cpp
   wann.cpp)

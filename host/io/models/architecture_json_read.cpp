@@ -1,14 +1,18 @@
 #include <array>
 #include <map>
+#include <memory>
 #include <utility>
 
 #include "dagmill/builder.hpp"
 #include "dagmill/limits.hpp"
+#include "host/graph/nodes.hpp"
+#include "host/graph/operands.hpp"
 #include "host/io/models/architecture_json.hpp"
 #include "host/io/models/json_names.hpp"
 #include "host/io/models/json_parts.hpp"
 #include "host/io/models/ordering.hpp"
 #include "host/io/models/shared_lists.hpp"
+#include "host/io/models/tensor_json.hpp"
 
 namespace dagmill::io {
 namespace {
@@ -48,13 +52,15 @@ class Parser {
     std::size_t arguments_end = 0;   // In `arguments_`.
     Builder::FunctionId function{};
     std::uint32_t first_value = 0;
-    Ref added;  // The first value, as the builder numbers it.
+    Ref added;                             // The first value, as the builder numbers it.
+    std::unique_ptr<TensorNode> tensor{};  // Its operands stand in for the arguments.
   };
 
   void read_declarations() {
     std::optional<JsonReader> version = json_.find({"dagmill"});
     if (!version) refuse("this is not an architecture: it lacks the key \"dagmill\": 1");
-    check_version(std::to_string(version->integer()), "JSON architecture format");
+    allows_tensors_ =
+        allows_tensor_nodes(std::to_string(version->integer()), "JSON architecture format");
 
     std::optional<std::vector<std::string>> input_names;
     Preamble preamble =
@@ -94,39 +100,60 @@ class Parser {
   }
 
   void read_node() {
-    static constexpr auto kKeys =
+    static constexpr auto kScalarKeys =
         std::to_array<std::string_view>({"id", "args", "reduce", "activation", "function", "name"});
+    static const auto all_keys =
+        joined_keys(TensorText::kKeys, joined_keys(kScalarKeys, {"operands"}));
     json_.peek();
     FileNode node{.mark = json_.mark()};
     std::optional<std::string> id;
     FunctionText text;
-    json_.record(kKeys, [&](std::string_view key) {
-      if (key == "id") {
-        id = json_.string();
-      } else if (key == "name") {
-        names_[nodes_.size()] = json_.string();
-      } else if (key == "args") {
-        node.arguments_mark = skip_marking();
-      } else {
-        text.read(json_, key);
-      }
-    });
+    std::optional<TensorText> tensor;
+    bool has_args = false;
+    json_.record(
+        allows_tensors_ ? std::span(all_keys) : std::span<const std::string_view>(kScalarKeys),
+        [&](std::string_view key) {
+          if (key == "id") {
+            id = json_.string();
+          } else if (key == "name") {
+            names_[nodes_.size()] = json_.string();
+          } else if (key == "args") {
+            has_args = true;
+            node.arguments_mark = skip_marking();
+          } else if (std::ranges::count(kScalarKeys, key) > 0) {
+            text.read(json_, key);
+          } else {
+            if (!tensor) tensor.emplace();
+            if (key == "operands") {
+              node.arguments_mark = skip_marking();
+            } else {
+              tensor->read(json_, key);
+            }
+          }
+        });
     if (!id) fail(node, "this node has no 'id'");
     node.id = std::move(*id);
 
-    const auto [entry, is_new] = functions_.try_emplace(std::move(text));
-    try {
+    in_node(node, [&] {
+      if (tensor) {
+        if (has_args) refuse("a node has either 'args', or an 'op' with 'operands'");
+        node.tensor = std::make_unique<TensorNode>(tensor->parse());
+        if (!node.tensor->has_function()) {
+          if (text != FunctionText()) refuse("this op takes no function");
+          return;
+        }
+      }
+      const auto [entry, is_new] = functions_.try_emplace(std::move(text));
       if (is_new) entry->second = builder_.add_function(entry->first.parse());
-    } catch (const InputError& error) {
-      fail(node, "node '", node.id, "': ", error.what());
-    }
-    node.function = entry->second;
+      node.function = entry->second;
+    });
     nodes_.push_back(std::move(node));
   }
 
   void declare_names() {
     for (auto& [name, shape, trainable, defaults] : parameters_) {
       const Ref first = builder_.add_parameter(name, shape, trainable, std::move(defaults));
+      parameter_count_ += element_count(shape);
       if (!weights_.add(name, first, element_count(shape))) {
         refuse("two parameters are called '", name, "'; rename one");
       }
@@ -141,25 +168,31 @@ class Parser {
       }
     }
 
-    for (std::uint32_t index = 0; index < nodes_.size(); ++index) {
-      FileNode& node = nodes_[index];
-      const std::uint32_t results = function_of(node).result_count();
-      if (results > limits::kValues - value_nodes_.size()) {
+    std::uint32_t values = 0;
+    for (FileNode& node : nodes_) {
+      const std::uint32_t results = result_count(node);
+      if (results == 0) fail(node, "node '", node.id, "' has no values");
+      if (results > limits::kValues - values) {
         fail(node, "the network has more than ", limits::kValues, " values, which is the limit");
       }
-      node.first_value = static_cast<std::uint32_t>(value_nodes_.size());
+      node.first_value = values;
+      first_values_.push_back(values);
       const std::optional<IndexedName> split = split_index(node.id);
       const bool is_input = split && split->name == kInputVector && split->index < unnamed_inputs;
       if (is_input || !sources_.add(node.id, Ref::value(node.first_value), results)) {
         fail(node, "the name '", node.id, "' is used twice. Inputs and nodes share one namespace; ",
              "rename one");
       }
-      value_nodes_.insert(value_nodes_.end(), results, index);
+      values += results;
     }
   }
 
   void read_arguments() {
     for (FileNode& node : nodes_) {
+      if (node.tensor) {
+        read_operands(node);
+        continue;
+      }
       const std::size_t first = arguments_.size();
       if (node.arguments_mark != 0) {
         json_.seek(node.arguments_mark);
@@ -172,6 +205,75 @@ class Parser {
              count == 1 ? " argument" : " arguments");
       }
     }
+  }
+
+  void read_operands(FileNode& node) {
+    std::vector<Tensor>& operands = node.tensor->operands;
+    if (node.arguments_mark == 0) fail(node, "node '", node.id, "' has no 'operands'");
+    json_.seek(node.arguments_mark);
+    json_.list([&] { operands.push_back(read_operand()); });
+    in_node(node, [&] { check_shapes(*node.tensor); });
+    for (const Tensor& operand : operands) {
+      if (operand.size() == 0) continue;
+      for (const Ref ref :
+           operand.is_strided() ? std::vector{operand.at(0)} : stored_refs(operand)) {
+        if (ref.kind() == Ref::Kind::value) arguments_.emplace_back(ref);
+      }
+    }
+    node.arguments_end = arguments_.size();
+  }
+
+  Tensor read_operand() {
+    static const auto keys =
+        joined_keys(OperandText::kKeys, {"source", "parameter", "constant", "list", "positions"});
+    json_.peek();
+    const JsonReader start = json_;
+    OperandText text;
+    std::vector<Ref> firsts;
+    std::optional<std::vector<Ref>> list;
+    std::optional<Shape> positions;
+    json_.record(keys, [&](std::string_view key) {
+      if (key == "source") {
+        firsts.push_back(read_source());
+      } else if (key == "parameter") {
+        firsts.push_back(read_weight());
+      } else if (key == "constant") {
+        firsts.push_back(builder_.constant(json_.number()));
+      } else if (key == "list") {
+        list.emplace();
+        json_.list([&] { list->push_back(read_element()); });
+      } else if (key == "positions") {
+        positions = read_integers(json_);
+      } else {
+        text.read(json_, key);
+      }
+    });
+    return start.placing_errors([&] {
+      if (firsts.size() != (list ? 0 : 1)) {
+        refuse("an operand has one of 'source', 'parameter', 'constant' and 'list'");
+      }
+      if (positions && !list) refuse("'positions' applies only to a 'list'");
+      if (!list) return view(text, firsts[0]);
+      return positions ? text.sparse(*positions, std::move(*list)) : text.list(std::move(*list));
+    });
+  }
+
+  // Of the inputs, of θ, or of one node's values.
+  [[nodiscard]] Tensor view(const OperandText& text, Ref first) const {
+    if (first.kind() == Ref::Kind::value) {
+      const FileNode& node = nodes_[node_of(first)];
+      return text.strided(first, Ref::value(node.first_value), result_count(node));
+    }
+    const bool is_input = first.kind() == Ref::Kind::input;
+    return text.strided(first, {first.kind(), 0},
+                        is_input ? builder_.data().input_count : parameter_count_);
+  }
+
+  Ref read_element() {
+    const Argument argument = read_argument();
+    if (argument.source == Ref::one()) return argument.weight;
+    if (argument.weight != Ref::one()) json_.fail("an element is a source, or [1, parameter]");
+    return argument.source;
   }
 
   Argument read_argument() {
@@ -226,6 +328,10 @@ class Parser {
     std::vector<Ref> weights;
     for (const std::uint32_t index : order) {
       FileNode& node = nodes_[index];
+      if (node.tensor) {
+        add_tensor_node(index);
+        continue;
+      }
       std::span<const Argument> arguments = arguments_of(index);
       Ref bias;
       if (function_of(node).reduce() == Reduce::sum && !arguments.empty() &&
@@ -244,13 +350,37 @@ class Parser {
     }
   }
 
-  void name_nodes(std::span<const std::uint32_t> order) {
+  void add_tensor_node(std::uint32_t index) {
+    FileNode& node = nodes_[index];
+    TensorNode& tensor = *node.tensor;
+    tensor.function = static_cast<std::uint32_t>(node.function);
+    if (auto name = names_.extract(index)) {
+      tensor.name = std::move(name.mapped());
+    } else if (!node.id.starts_with(kUnnamedMark)) {
+      tensor.name = node.id;
+    }
+    for (Tensor& operand : tensor.operands) {
+      if (operand.size() == 0) continue;
+      operand = operand.is_strided()
+                    ? Tensor::strided(operand.shape(), operand.strides(), renumbered(operand.at(0)))
+                    : with_refs_replaced(operand, [this](Ref ref) { return renumbered(ref); });
+    }
+    node.added = builder_.add_node(std::move(tensor));
+  }
+
+  void name_nodes(std::vector<std::uint32_t> order) {
+    std::erase_if(order, [&](std::uint32_t node) { return nodes_[node].tensor != nullptr; });
     const auto is_unnamed = [&](std::uint32_t node) { return nodes_[node].id == unnamed_id(node); };
     if (names_.empty() && std::ranges::all_of(order, is_unnamed)) return;
     for (auto& [node, name] : names_) nodes_[node].id = std::move(name);
     std::vector<std::string>& names = builder_.description().node_names;
     names.reserve(order.size());
     for (const std::uint32_t node : order) names.push_back(std::move(nodes_[node].id));
+  }
+
+  [[nodiscard]] std::uint32_t result_count(const FileNode& node) const {
+    return node.tensor ? static_cast<std::uint32_t>(element_count(node.tensor->shape))
+                       : function_of(node).result_count();
   }
 
   [[nodiscard]] const Function& function_of(const FileNode& node) const {
@@ -263,13 +393,28 @@ class Parser {
   }
 
   [[nodiscard]] std::uint32_t node_of(Ref source) const {
-    return source.kind() == Ref::Kind::value ? value_nodes_[source.index()] : kNoNode;
+    if (source.kind() != Ref::Kind::value) return kNoNode;
+    const std::uint32_t value = source.index();
+    // In most files each node has one value.
+    if (value < first_values_.size() && first_values_[value] == value) return value;
+    const auto after = std::ranges::upper_bound(first_values_, value);
+    return static_cast<std::uint32_t>(after - first_values_.begin()) - 1;
   }
 
   [[nodiscard]] Ref renumbered(Ref source) const {
     if (source.kind() != Ref::Kind::value) return source;
     const FileNode& node = nodes_[node_of(source)];
     return node.added + (source.index() - node.first_value);
+  }
+
+  // Runs `work`, and adds the node's place and id to any InputError that it throws.
+  template <typename Work>
+  void in_node(const FileNode& node, Work work) {
+    try {
+      work();
+    } catch (const InputError& error) {
+      fail(node, "node '", node.id, "': ", error.what());
+    }
   }
 
   template <typename... Parts>
@@ -280,13 +425,15 @@ class Parser {
 
   JsonReader json_;
   Builder builder_;
+  bool allows_tensors_ = false;
   bool has_inputs_ = false;
+  std::size_t parameter_count_ = 0;
   std::optional<std::size_t> outputs_mark_;
   std::optional<std::size_t> logits_mark_;
   std::vector<std::string> input_ids_;
   std::vector<Parameter> parameters_;
   std::vector<FileNode> nodes_;
-  std::vector<std::uint32_t> value_nodes_;  // The node that returns each value.
+  std::vector<std::uint32_t> first_values_;  // Of each node.
   std::vector<Argument> arguments_;
   std::map<std::size_t, std::string> names_;  // Of the nodes whose name is not their id.
   std::map<FunctionText, Builder::FunctionId> functions_;

@@ -3,9 +3,12 @@
 #include <charconv>
 #include <utility>
 
+#include "host/graph/nodes.hpp"
+#include "host/graph/operands.hpp"
 #include "host/io/models/architecture_json.hpp"
 #include "host/io/models/json_names.hpp"
 #include "host/io/models/json_parts.hpp"
+#include "host/io/models/tensor_json.hpp"
 
 // The format's edges are narrower than a Node's: a source is never a parameter, and a weight is
 // never an input or a node's value. Most pairs fit when swapped. The rest become two arguments,
@@ -101,17 +104,24 @@ class Writer {
     for (const Function& function : architecture.data().functions) {
       functions_.push_back(FunctionText::of(function));
     }
+    for_each_node(
+        architecture.data(),
+        [&](const Node& node) { places_.push_back({node.first_value, &node}); },
+        [&](const TensorNode& node) { places_.push_back({node.first_value, nullptr}); });
   }
 
   std::string write() && {
     constexpr std::uint64_t kBytesPerEdge = 16;  // About the least: `["#1", "w[2]"], `.
-    json_.check_size(architecture_.edge_count() * kBytesPerEdge);
-    json_.raw("{\n  ").key("dagmill").integer(1);
+    std::uint64_t edges = 0;
+    for (const Node& node : architecture_.nodes()) edges += node.sources.size;
+    json_.check_size(edges * kBytesPerEdge);
+    json_.raw("{\n  ").key("dagmill").integer(version_for(architecture_));
     write_preamble(json_, architecture_);
     write_inputs();
 
     json_.raw(",\n  ").key("nodes").raw("[");
-    for (const Node& node : architecture_.nodes()) write_node(node);
+    const auto write = [this](const auto& node) { write_node(node); };
+    for_each_node(architecture_.data(), write, write);
     std::size_t carrier = node_count_;
     const std::vector<Ref>& logits = architecture_.data().logits;
     write_carriers(architecture_.outputs());
@@ -125,6 +135,12 @@ class Writer {
   }
 
  private:
+  // Of a node in the file.
+  struct Place {
+    std::uint32_t first_value;
+    const Node* scalar;  // Null for a tensor node.
+  };
+
   void write_inputs() {
     const std::vector<std::string>& names = description_.input_names;
     json_.raw(",\n  ").key("inputs");
@@ -145,10 +161,9 @@ class Writer {
       edges_.push_back(Edge{sources[i], weights[i]}.turned());
     }
 
-    const std::size_t index = node_count_;
-    open_node(node_id(index));
+    open_node(node_id(node_count_));
     if (!names_are_ids_ && !description_.node_names.empty()) {
-      json_.raw(", ").key("name").string(description_.node_names[index]);
+      json_.raw(", ").key("name").string(name_of(node));
     }
     if (std::ranges::all_of(edges_, &Edge::fits)) {
       functions_[node.function].write(json_, ", ");
@@ -156,6 +171,53 @@ class Writer {
       over_terms(architecture_.function(node), split_edges()).write(json_, ", ");
     }
     close_node();
+  }
+
+  void write_node(const TensorNode& node) {
+    open_node(node_id(node_count_));
+    if (!node.name.empty()) json_.raw(", ").key("name").string(node.name);
+    TensorText::write(json_.raw(", "), node);
+    if (node.has_function()) functions_[node.function].write(json_, ", ");
+    json_.raw(", ").key("operands").raw("[");
+    json_.join(node.operands, ",", [this](const Tensor& operand) { write_operand(operand); });
+    json_.raw("]}").check_size();
+  }
+
+  void write_operand(const Tensor& operand) {
+    OperandForm form = form_of(operand);
+    if (form == OperandForm::strided && spans_nodes(operand)) form = OperandForm::list;
+    json_.raw("\n      {");
+    if (form == OperandForm::strided) {
+      const Ref first = operand.at(0);
+      json_.key(first.kind() == Ref::Kind::constant    ? "constant"
+                : first.kind() == Ref::Kind::parameter ? "parameter"
+                                                       : "source");
+      write_ref(first).raw(", ");
+    }
+    OperandText::write(json_, operand, form);
+    if (form == OperandForm::sparse) {
+      json_.raw(", ").key("positions").shape(entry_positions(operand));
+    }
+    if (form != OperandForm::strided) {
+      json_.raw(", ").key("list").raw("[").join(stored_refs(operand), ", ", [this](Ref ref) {
+        const bool is_parameter = ref.kind() == Ref::Kind::parameter;
+        json_.raw(is_parameter ? "[1, " : "");
+        write_ref(ref).raw(is_parameter ? "]" : "").check_size();
+      });
+      json_.raw("]");
+    }
+    json_.raw("}");
+  }
+
+  // The file's nodes may be put in another order, so a view must stay within one.
+  [[nodiscard]] bool spans_nodes(const Tensor& operand) const {
+    const auto [low, high] = ends_of(operand);
+    return low.kind() == Ref::Kind::value && place_of(low) != place_of(high);
+  }
+
+  [[nodiscard]] std::size_t place_of(Ref value) const {
+    const auto after = std::ranges::upper_bound(places_, value.index(), {}, &Place::first_value);
+    return static_cast<std::size_t>(after - places_.begin()) - 1;
   }
 
   // Makes two edges of each that does not fit, and returns the terms that stand for the old ones.
@@ -231,11 +293,10 @@ class Writer {
       const Parameter& parameter = architecture_.parameters()[position];
       return write_element(parameter.name, index - *start, parameter.shape.empty());
     }
-    const std::span<const Node> nodes = architecture_.nodes();
-    const auto node = std::ranges::upper_bound(nodes, index, {}, &Node::first_value) - 1;
-    return write_element(node_id(static_cast<std::size_t>(node - nodes.begin())),
-                         index - node->first_value,
-                         architecture_.function(*node).result_count() == 1);
+    const std::size_t place = place_of(ref);
+    const auto [first_value, scalar] = places_[place];
+    return write_element(node_id(place), index - first_value,
+                         scalar != nullptr && architecture_.function(*scalar).result_count() == 1);
   }
 
   // A name that ends in an index of its own always gets another, so that it reads back as itself.
@@ -248,8 +309,13 @@ class Writer {
     return names_are_ids_ && !names.empty();
   }
 
-  [[nodiscard]] std::string node_id(std::size_t node) const {
-    return are_ids(description_.node_names) ? description_.node_names[node] : unnamed_id(node);
+  [[nodiscard]] const std::string& name_of(const Node& node) const {
+    return description_.node_names[&node - architecture_.nodes().data()];
+  }
+
+  [[nodiscard]] std::string node_id(std::size_t place) const {
+    const Node* node = places_[place].scalar;
+    return node != nullptr && are_ids(description_.node_names) ? name_of(*node) : unnamed_id(place);
   }
 
   const Architecture& architecture_;
@@ -257,6 +323,7 @@ class Writer {
   bool names_are_ids_;
   std::vector<std::uint32_t> parameter_starts_;
   std::vector<FunctionText> functions_;
+  std::vector<Place> places_;
   JsonWriter json_;
   std::size_t node_count_ = 0;  // Written so far.
   std::vector<Edge> edges_;     // Of the node that is being written.

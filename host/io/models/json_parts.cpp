@@ -99,15 +99,15 @@ std::vector<std::string> read_strings(JsonReader& json) {
   return strings;
 }
 
-void check_version(std::string_view version, std::string_view format) {
-  if (version == "1") return;
+bool allows_tensor_nodes(std::string_view version, std::string_view format) {
+  if (version == "1" || version == "2") return version == "2";
   refuse("this is version ", version, " of the ", format, ", and this release of dagmill reads ",
-         "only version 1. If the file is newer, upgrade dagmill");
+         "only versions 1 and 2. If the file is newer, upgrade dagmill");
 }
 
-Preamble read_preamble(JsonReader& json, std::initializer_list<std::string_view> other_keys,
+Preamble read_preamble(JsonReader& json, std::vector<std::string_view> other_keys,
                        const std::function<void(std::string_view key)>& read_other) {
-  std::vector<std::string_view> keys = other_keys;
+  std::vector<std::string_view> keys = std::move(other_keys);
   keys.insert(keys.end(), {"parameters", "metadata", "precision", "keep_zeros", "input_tensors",
                            "output_tensors", "integer_inputs", "classes"});
   Preamble preamble;

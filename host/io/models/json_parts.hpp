@@ -18,8 +18,12 @@ Metadata read_metadata(JsonReader& json);
 Shape read_shape(JsonReader& json);
 std::vector<std::string> read_strings(JsonReader& json);
 
-/// Refuses a format's version unless it is 1.
-void check_version(std::string_view version, std::string_view format);
+/// Whether a format's version is the one with tensor nodes. Refuses any but 1 and 2.
+bool allows_tensor_nodes(std::string_view version, std::string_view format);
+/// The oldest version that can hold it.
+inline int version_for(const Architecture& architecture) {
+  return architecture.tensor_nodes().empty() ? 1 : 2;
+}
 
 /// What an architecture holds beside its graph, its inputs and its names.
 struct Preamble {
@@ -28,7 +32,7 @@ struct Preamble {
 };
 
 /// Reads an object with the keys of a Preamble. The `other_keys` go to `read_other`.
-Preamble read_preamble(JsonReader& json, std::initializer_list<std::string_view> other_keys,
+Preamble read_preamble(JsonReader& json, std::vector<std::string_view> other_keys,
                        const std::function<void(std::string_view key)>& read_other);
 /// Writes the members that differ from their defaults, each on a new line after a comma.
 void write_preamble(JsonWriter& json, const Architecture& architecture);

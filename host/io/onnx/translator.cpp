@@ -1,5 +1,7 @@
 #include "host/io/onnx/translator.hpp"
 
+#include <algorithm>
+#include <array>
 #include <functional>
 #include <utility>
 
@@ -10,6 +12,13 @@
 #include "host/io/onnx/precision.hpp"
 
 namespace dagmill::onnx {
+namespace {
+
+// The operators whose results never copy the references that they are given.
+constexpr auto kViews = std::to_array<std::string_view>(
+    {"Dropout", "Expand", "Identity", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"});
+
+}  // namespace
 
 Translator::Translator(Source& source, TensorBuilder::Mode mode, double allowance)
     : source_(source), net_(mode), mode_(mode), allowance_(allowance) {}
@@ -48,6 +57,8 @@ void Translator::run(const Operation& operation) {
   try {
     const bool is_named = !operation.name.empty() || operation.outputs.empty();
     net_.set_layer_name(std::string(is_named ? operation.name : operation.outputs[0]));
+    is_viewing_ = std::ranges::count(kViews, operation.type) > 0;
+    nodes_before_ = net_.size().nodes;
     Call call(*this, operation);
     operator_of(operation).translate(call);
     call.check_all_read();
@@ -110,7 +121,9 @@ const Value* Translator::find_if_defined(std::string_view name) const {
 
 void Translator::define(std::string_view name, Value value) {
   if (value.tensor.dependence() != Dependence::constants) {
-    moved_ += static_cast<double>(value.tensor.entry_count() - value.counted);
+    // Results are counted as nodes, and views cost nothing.
+    const bool is_free = is_viewing_ || net_.size().nodes > nodes_before_;
+    if (!is_free) moved_ += static_cast<double>(value.tensor.entry_count() - value.counted);
   } else if (!value.tensor.as_run()) {
     charge(value.tensor.size() - value.counted);
   }
@@ -227,8 +240,8 @@ void Translator::charge(std::int64_t numbers) {
 void Translator::check_size() const {
   net_.size().check();
   if (moved_ > limits::kValues) {
-    refuse("the graph's tensors hold more than ", limits::kValues, " elements, which is the ",
-           "limit; use a tensor runtime for networks of this size");
+    refuse("the graph joins, gathers or reshapes more than ", limits::kValues,
+           " elements, which is the ", "limit; use a tensor runtime for networks of this size");
   }
 }
 

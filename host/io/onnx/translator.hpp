@@ -141,7 +141,10 @@ class Translator {
   TensorBuilder::Mode mode_;
   double allowance_;
   double charged_ = 0;
-  double moved_ = 0;
+  double moved_ = 0;  // Elements of the tensors that may have to be listed one by one.
+  // Of the operation at hand.
+  bool is_viewing_ = false;
+  double nodes_before_ = 0;
 };
 
 }  // namespace dagmill::onnx
