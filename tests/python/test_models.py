@@ -255,3 +255,21 @@ def test_listing_shows_the_program():
     assert "\nwave 1\n" in model.listing()
     with pytest.raises(dagmill.InputError, match="'program' or 'ptx'"):
         model.listing("tape")
+
+
+def test_tensor_nodes_are_saved_pickled_and_unrolled(tmp_path):
+    architecture = dagmill.mlp([3, 4, 2])
+    theta = np.linspace(-1, 1, architecture.parameter_count)
+    rows = np.arange(6, dtype=np.float32).reshape(2, 3)
+    want = dagmill.Model(architecture, theta)(rows)
+    lines = []
+    for form, version in [(architecture, 2), (architecture.unroll(), 1)]:
+        form.save(tmp_path / "a.json")
+        stored = json.loads((tmp_path / "a.json").read_text())
+        assert stored["dagmill"] == version
+        for copy in [dagmill.load(tmp_path / "a.json").architecture, pickle.loads(pickle.dumps(form))]:
+            assert (copy.node_count, copy.edge_count) == (6, 20)
+            np.testing.assert_array_equal(dagmill.Model(copy, theta)(rows), want)
+        lines.append(json.dumps({"architecture": stored, "checkpoint": theta.tolist()}))
+    (tmp_path / "both.jsonl").write_text("\n".join(lines))
+    np.testing.assert_array_equal(dagmill.load(tmp_path / "both.jsonl")(rows), [want, want])
