@@ -175,7 +175,9 @@ void declare(Syntax& syntax, InspectCommand& command) {
                              command.rows, 1);
   syntax
       .choice<CompiledForm>("--print", "Print one form of the compiled model instead", command.form,
-                            {{"program", CompiledForm::program}, {"ptx", CompiledForm::ptx}})
+                            {{"plan", CompiledForm::plan},
+                             {"program", CompiledForm::program},
+                             {"ptx", CompiledForm::ptx}})
       ->excludes("--json");
   declare_device(syntax, command.options);
   declare_math(syntax, command.options);

@@ -8,14 +8,9 @@
 #include "dagmill/options.hpp"
 #include "host/compile/gradient_layout.hpp"
 #include "host/compile/program.hpp"
+#include "host/compile/staged.hpp"
 
 namespace dagmill {
-
-/// The graph of uniforms as a program. One row is one checkpoint.
-struct UniformProgram {
-  Program program;
-  std::vector<std::uint32_t> parameters;  ///< The element of θ that is each input.
-};
 
 /// An architecture, compiled for any device. It serves every checkpoint for which its assumptions
 /// hold, and holds none of their weights.
@@ -26,16 +21,24 @@ struct Executable {
   std::optional<UniformProgram> uniforms;
   Assumptions assumptions;
   std::optional<GradientLayout> gradient;
+  /// With stages, all the above is empty.
+  std::optional<Staged> staged;
+
+  /// Those that are evaluated for each row.
+  [[nodiscard]] std::uint64_t edge_count() const {
+    return staged ? staged->edge_count() : program.edge_count;
+  }
 };
 
 /// One checkpoint, bound to an Executable.
 struct Weights {
   /// One for each of the program's `weight_refs`, in the precision of the evaluator.
   std::variant<std::vector<float>, std::vector<double>> packed;
-  std::vector<double> uniforms;  ///< For binding the weights of another schedule.
+  std::vector<double> uniforms;          ///< For binding the weights of another schedule.
+  std::optional<StageWeights> stages{};  ///< In place of those two.
 
   [[nodiscard]] bool empty() const {
-    return std::visit([](const auto& values) { return values.empty(); }, packed);
+    return !stages && std::visit([](const auto& values) { return values.empty(); }, packed);
   }
   template <typename T>
   [[nodiscard]] const std::vector<T>& as() const {

@@ -27,7 +27,8 @@ void keep_only_grids(const ScalarGraph& graph, Groups& groups) {
 std::optional<std::int64_t> grid_stride(const ScalarGraph& graph,
                                         std::span<const std::uint32_t> nodes) {
   const RefList first = graph.nodes[nodes[0]].weights;
-  const std::uint64_t stride = graph.nodes[nodes[nodes.size() > 1 ? 1 : 0]].weights.start - first.start;
+  const std::uint64_t stride =
+      graph.nodes[nodes[nodes.size() > 1 ? 1 : 0]].weights.start - first.start;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     const RefList list = graph.nodes[nodes[i]].weights;
     if (list.pooled() || list.stride != first.stride || list.start != first.start + i * stride) {

@@ -17,7 +17,8 @@ class Lowering {
   Lowering(const Architecture& architecture, Precision precision, Known known, LoweredModel& model)
       : architecture_(architecture),
         model_(model),
-        arithmetic_(model, precision, known.theta, trainable_elements(architecture)) {
+        arithmetic_(model, precision, known.theta,
+                    known.theta.empty() ? std::vector<bool>() : trainable_elements(architecture)) {
     values_.reserve(architecture.value_count());
     if (!known.is_short) return;
     for (const Parameter& parameter : architecture.optional_parameters()) {
@@ -159,8 +160,7 @@ std::vector<bool> trainable_elements(const Architecture& architecture,
   return trainable;
 }
 
-LoweredModel lower(const Architecture& network, Precision precision, Known known) {
-  const Architecture architecture = unroll(network);
+LoweredModel lower(const Architecture& architecture, Precision precision, Known known) {
   LoweredModel model;
   model.parameter_count = static_cast<std::uint32_t>(
       known.is_short ? architecture.short_parameter_count() : architecture.parameter_count());

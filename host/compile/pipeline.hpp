@@ -25,9 +25,14 @@ struct Request {
   std::vector<bool> frozen{};  ///< For gradients: an entry for each parameter tensor, or none.
 };
 
-/// Computes the uniforms of one θ. That takes kernels, so the runtime supplies it.
-using RunUniforms = std::vector<double> (*)(const std::optional<UniformProgram>& uniforms,
-                                            std::span<const double> theta, const Options& options);
+/// What takes kernels or threads, and so is supplied by the runtime.
+struct Services {
+  /// Computes the uniforms of one θ.
+  std::vector<double> (*run_uniforms)(const std::optional<UniformProgram>& uniforms,
+                                      std::span<const double> theta, const Options& options);
+  /// Runs `task(0)` to `task(count - 1)`, in any order or at once.
+  void (*for_each)(std::size_t count, int threads, const std::function<void(std::size_t)>& task);
+};
 
 struct Compilation {
   Executable executable;
@@ -36,7 +41,7 @@ struct Compilation {
 
 /// The compiler. `options` has its precision filled in.
 Compilation run_pipeline(const Model& model, const Request& request, const Options& options,
-                         RunUniforms run_uniforms);
+                         const Services& services);
 
 struct ScheduleOptions {
   int group_width = kMaxWidth;
@@ -44,13 +49,14 @@ struct ScheduleOptions {
   /// That is for many checkpoints, where packing each one can cost more than evaluating it.
   std::uint32_t in_place_parameters = 0;
   ScheduleGoal goal{};
+  bool needs_grids = false;  ///< Whether that is the only way, as for a stage that runs by row.
 };
 
 /// The passes from a graph to a Program. Throws InputError if it is too large for the kernels.
 Program schedule(ScalarGraph graph, const ScheduleOptions& options = {});
 
-/// The weights of one θ, whose uniforms have been computed.
-Weights bind_weights(const Executable& executable, std::span<const double> theta,
-                     std::vector<double> uniforms, const Options& options);
+/// The weights of a model's θ, unless it breaks what the executable assumes.
+std::optional<Weights> bind_weights(const Executable& executable, const Model& model,
+                                    const Options& options, const Services& services);
 
 }  // namespace dagmill

@@ -66,10 +66,9 @@ class PlanCheck {
 }  // namespace
 
 std::string to_string(const Plan& plan) {
-  std::string text =
-      concat("slice: ", plan.slice_rows, " rows in a frame of ", plan.frame_size, "\ninputs: ",
-             plan.input_count, " at ", plan.input_address, "\nfixed: ", plan.fixed.size(), " at ",
-             plan.fixed_address, "\n");
+  std::string text = concat("slice: ", plan.slice_rows, " rows in a frame of ", plan.frame_size,
+                            "\ninputs: ", plan.input_count, " at ", plan.input_address,
+                            "\nfixed: ", plan.fixed.size(), " at ", plan.fixed_address, "\n");
   for (std::size_t index = 0; const Stage& stage : plan.stages) {
     std::set<std::uint32_t> paths;
     for (const Port port : stage.inputs) paths.insert(port.path);

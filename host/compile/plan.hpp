@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "dagmill/architecture.hpp"
+#include "dagmill/options.hpp"
 
 namespace dagmill {
 
@@ -87,9 +88,10 @@ struct Plan {
   std::optional<Architecture> derived{};
 };
 
-/// Nothing if the network is better unrolled, as a small one is, unless `is_forced`. The plan
+/// Nothing if the network is better unrolled, as a small one is, or has no tensor node. The plan
 /// depends on the architecture alone. Throws InputError if it would be too large.
-std::optional<Plan> partition(const Architecture& architecture, bool is_forced = false);
+std::optional<Plan> partition(const Architecture& architecture,
+                              Staging staging = Staging::automatic);
 
 /// One line for each stage, with the room that it reads and writes.
 std::string to_string(const Plan& plan);

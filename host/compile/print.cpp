@@ -1,5 +1,7 @@
 #include "host/compile/print.hpp"
 
+#include "host/graph/message.hpp"
+
 #include <array>
 #include <charconv>
 
@@ -105,6 +107,22 @@ std::string to_string(const Program& program) {
   text += "outputs";
   for (const std::uint32_t slot : program.outputs) text += numbered(" s", slot);
   return text + '\n';
+}
+
+std::string print_plan(const Executable& executable) {
+  if (executable.staged) return to_string(executable.staged->plan);
+  const Program& program = executable.program;
+  return concat("unrolled: ", program.input_count, " inputs, ", program.edge_count, " edges, ",
+                program.outputs.size(), " outputs\n");
+}
+
+std::string print_programs(const Executable& executable) {
+  if (!executable.staged) return to_string(executable.program);
+  std::string text;
+  for (std::size_t index = 0; const Body& body : executable.staged->bodies) {
+    text += concat("stage ", index++, "\n", to_string(body.graph));
+  }
+  return text;
 }
 
 }  // namespace dagmill

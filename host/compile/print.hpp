@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "host/compile/program.hpp"
+#include "host/compile/executable.hpp"
 #include "host/compile/scalar_graph.hpp"
 
 namespace dagmill {
@@ -15,5 +15,10 @@ std::string to_string(const ScalarGraph& graph);
 
 /// The same lines wave by wave, with slots (`s0`) for values. `theta[0]` is read in place.
 std::string to_string(const Program& program);
+
+/// Its plan, or one line if it is unrolled.
+std::string print_plan(const Executable& executable);
+/// Its program, or the body of each stage.
+std::string print_programs(const Executable& executable);
 
 }  // namespace dagmill

@@ -24,6 +24,7 @@ struct Body {
   Assumptions assumptions;
   /// For a stage that runs by row: the length of the θ that it reads in place. That is never bound.
   std::uint32_t in_place_parameters = 0;
+  std::uint64_t edge_count = 0;  ///< Of the graph's live nodes.
 
   /// Makes a program of this body take its weights from the stage's θ and uniforms alone.
   void rebase(Program& program) const {
@@ -36,6 +37,21 @@ struct Body {
 struct Staged {
   Plan plan;
   std::vector<Body> bodies;  ///< By stage.
+
+  [[nodiscard]] std::uint64_t edge_count() const {
+    std::uint64_t edges = 0;
+    for (std::size_t stage = 0; stage < bodies.size(); ++stage) {
+      edges += bodies[stage].edge_count * plan.stages[stage].positions;
+    }
+    return edges;
+  }
+};
+
+/// What is computed from one checkpoint. Each back end packs its tapes' weights from this and θ.
+struct StageWeights {
+  std::vector<double> derived;
+  std::vector<std::vector<double>> uniforms;  ///< By stage.
+  std::vector<std::size_t> nonzeros;          ///< In each stage's θ.
 };
 
 /// What a plan reads of one checkpoint.

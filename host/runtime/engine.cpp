@@ -41,8 +41,8 @@ Engine::Engine(std::vector<Member> members, const Options& options, const Engine
   }
   for (const Member& member : members_) {
     has_classifiers_ = has_classifiers_ || member.model.architecture().description().classes;
-    mean_edges_ +=
-        static_cast<double>(member.program().edge_count) / static_cast<double>(members_.size());
+    mean_edges_ += static_cast<double>(member.executable().edge_count()) /
+                   static_cast<double>(members_.size());
   }
   if (options.device.kind == Device::Kind::cuda) {
     for (const int ordinal : options.device.ordinals) cuda(ordinal);
@@ -254,7 +254,8 @@ std::vector<double> Engine::mean_losses(Work<Row> work) const {
 
 Summary Engine::summary() const {
   Summary summary{.compilations = 1};
-  for (const Member& member : members_) member.summarize(summary);
+  for (const Member& member : members_)
+    member.summarize(summary, options_.precision.value_or(Precision::float32));
   return summary;
 }
 

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "host/compile/print.hpp"
+#include "host/graph/message.hpp"
 #include "host/runtime/engine.hpp"
 #include "host/runtime/fork_safe_mutex.hpp"
 #include "host/runtime/recent_programs.hpp"
@@ -162,7 +163,11 @@ std::string Evaluator::describe_kernel(std::size_t rows) const {
 std::string Evaluator::listing(CompiledForm form) const {
   const std::shared_ptr<const Engine> engine = impl_->engine();
   const Member& member = engine->members()[0];
-  return form == CompiledForm::ptx ? print_ptx(member) : to_string(member.program());
+  const Executable& executable = member.executable();
+  if (form == CompiledForm::plan) return print_plan(executable);
+  if (form == CompiledForm::program) return print_programs(executable);
+  if (executable.staged) refuse("the model runs in stages, which have no generated code");
+  return print_ptx(member);
 }
 
 }  // namespace dagmill

@@ -135,27 +135,30 @@ std::size_t l2_cache_bytes() {
   return std::size_t{512} << 10;
 }
 
-std::byte* thread_scratch(std::size_t bytes) {
+// Gathering across a tile misses the TLB with small pages, whose scattered frames also collide in
+// L2.
+AlignedMemory allocate_aligned(std::size_t bytes) {
   constexpr std::size_t kCacheLine = 64;
   constexpr std::size_t kHugePage = std::size_t{2} << 20;
-  constexpr std::size_t kAlwaysKept = std::size_t{64} << 20;
-  thread_local std::unique_ptr<std::byte, decltype([](std::byte* memory) { std::free(memory); })>
-      memory;
-  thread_local std::size_t capacity = 0;
-  if (memory && bytes <= capacity && capacity <= std::max(kAlwaysKept, 8 * bytes)) {
-    return memory.get();
-  }
-
-  // Gathering across a tile misses the TLB with small pages, whose scattered frames also collide in
-  // L2.
   const std::size_t alignment = bytes >= kHugePage / 16 ? kHugePage : kCacheLine;
-  memory.reset();
-  capacity = (bytes / alignment + 1) * alignment;
-  memory.reset(static_cast<std::byte*>(std::aligned_alloc(alignment, capacity)));
+  const std::size_t size = (bytes / alignment + 1) * alignment;
+  AlignedMemory memory(static_cast<std::byte*>(std::aligned_alloc(alignment, size)));
   if (!memory) throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
-  if (alignment == kHugePage) madvise(memory.get(), capacity, MADV_HUGEPAGE);
+  if (alignment == kHugePage) madvise(memory.get(), size, MADV_HUGEPAGE);
 #endif
+  return memory;
+}
+
+std::byte* thread_scratch(std::size_t bytes) {
+  constexpr std::size_t kAlwaysKept = std::size_t{64} << 20;
+  thread_local AlignedMemory memory;
+  thread_local std::size_t capacity = 0;
+  if (!memory || bytes > capacity || capacity > std::max(kAlwaysKept, 8 * bytes)) {
+    memory.reset();
+    memory = allocate_aligned(bytes);
+    capacity = bytes;
+  }
   return memory.get();
 }
 

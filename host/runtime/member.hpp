@@ -30,7 +30,7 @@ struct Member {
     return {loaded, &part};
   }
   /// Adds this member's figures.
-  void summarize(Summary& summary) const;
+  void summarize(Summary& summary, Precision precision) const;
 };
 
 /// `options` has its precision filled in, here and below.

@@ -17,6 +17,7 @@ constexpr std::array<std::string_view, 4> kDeviceNames = {"auto", "cpu", "cuda",
 constexpr std::array<std::string_view, 7> kKernelNames = {
     "automatic", "shared_tile", "cached_tile", "wave", "row", "generated", "baked"};
 constexpr std::array<std::string_view, 3> kRacingNames = {"gradual", "eager", "off"};
+constexpr std::array<std::string_view, 3> kStagingNames = {"automatic", "staged", "unrolled"};
 constexpr std::array<std::string_view, 3> kMathNames = {"exact", "bf16x3", "fp16"};
 constexpr std::array<std::string_view, 3> kLossNames = {"mse", "cross_entropy", "accuracy"};
 
@@ -79,6 +80,10 @@ std::string_view to_string(Racing racing) {
   return kRacingNames.at(static_cast<std::size_t>(racing));
 }
 
+std::string_view to_string(Staging staging) {
+  return kStagingNames.at(static_cast<std::size_t>(staging));
+}
+
 std::string_view to_string(Math math) { return kMathNames.at(static_cast<std::size_t>(math)); }
 
 CudaKernel parse_cuda_kernel(std::string_view name) {
@@ -87,6 +92,10 @@ CudaKernel parse_cuda_kernel(std::string_view name) {
 
 Racing parse_racing(std::string_view name) {
   return parse_name<Racing>(kRacingNames, name, "a way of racing");
+}
+
+Staging parse_staging(std::string_view name) {
+  return parse_name<Staging>(kStagingNames, name, "a way of staging");
 }
 
 Math parse_math(std::string_view name) {

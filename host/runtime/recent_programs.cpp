@@ -27,11 +27,24 @@ std::size_t count_zeros(std::span<const T> weights) {
 }
 
 std::size_t zeros_of(const Member& member) {
+  if (member.weights.stages) return count_zeros(member.model.theta());
   return std::visit([](const auto& weights) { return count_zeros(std::span(weights)); },
                     member.weights.packed);
 }
 
+// Each stage costs its weights, one by one or in groups with their zeros.
+double work_of(const Staged& staged, const StageWeights& weights) {
+  double work = 0;
+  for (std::size_t index = 0; const Stage& stage : staged.plan.stages) {
+    const double grouped = kGroupedEdgeCost * static_cast<double>(stage.body.parameter_count());
+    work += stage.positions * std::min(static_cast<double>(weights.nonzeros[index++]), grouped);
+  }
+  return work;
+}
+
 double work_of(const Member& member) {
+  const std::optional<Staged>& staged = member.executable().staged;
+  if (staged && member.weights.stages) return work_of(*staged, *member.weights.stages);
   return std::visit(
       [&](const auto& weights) { return needed_work(member.program(), std::span(weights)); },
       member.weights.packed);
@@ -45,7 +58,7 @@ std::size_t bytes_of(const LoadedExecutable& loaded) {
   const std::optional<Program>& blocked = loaded.cpu_tape.blocked;
   return bytes(executable.program) + (blocked ? bytes(*blocked) : 0) +
          (executable.uniforms ? bytes(executable.uniforms->program) : 0) +
-         executable.assumptions.values.size();
+         executable.assumptions.values.size() + loaded.cpu_tape.stage_bytes(sizeof(Ref));
 }
 
 }  // namespace
@@ -88,7 +101,7 @@ void RecentPrograms::add(const Member& member) {
   entries_.resize(kept);
   // Of equals, the latest comes first: the others may be those that it has just replaced.
   std::ranges::stable_sort(
-      entries_, {}, [](const Entry& entry) { return entry.loaded->executable.program.edge_count; });
+      entries_, {}, [](const Entry& entry) { return entry.loaded->executable.edge_count(); });
 }
 
 }  // namespace dagmill

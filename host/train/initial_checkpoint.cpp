@@ -58,7 +58,7 @@ Checkpoint initial_checkpoint(const Architecture& architecture, std::uint64_t se
     theta.insert(theta.end(), parameter.defaults.begin(), parameter.defaults.end());
     if (parameter.defaults.empty()) theta.insert(theta.end(), element_count(parameter.shape), NAN);
   }
-  const LoweredModel model = lower(architecture, Precision::float64, {theta});
+  const LoweredModel model = lower(unroll(architecture), Precision::float64, {theta});
   const std::vector<float> bounds = find_bounds(model);
   const std::vector<bool> is_factor = find_factors(model);
   Random random(seed);

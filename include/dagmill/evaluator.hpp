@@ -16,6 +16,7 @@ struct Summary {
   std::uint64_t nodes_kept = 0;     ///< Scalar nodes that are computed for each row.
   std::uint64_t edges_kept = 0;     ///< Edges that are evaluated for each row.
   std::uint64_t edges_grouped = 0;  ///< Those of them that share their load with other nodes.
+  std::uint64_t stages = 0;         ///< 1 for a network that is unrolled.
   std::uint64_t waves = 0;
   std::uint64_t live_values = 0;    ///< The most values of a row that are held at once.
   std::uint64_t program_bytes = 0;  ///< The program and its weights.
@@ -24,6 +25,7 @@ struct Summary {
 
 /// What `Evaluator::listing` can show. The text is for people, and may change.
 enum class CompiledForm : std::uint8_t {
+  plan,     ///< Its stages.
   program,  ///< Each node that is computed, wave by wave.
   ptx,      ///< The code that a GPU would generate, with the weights built in.
 };

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "dagmill/architecture.hpp"
 #include "dagmill/device.hpp"
@@ -34,6 +35,13 @@ enum class Racing : std::uint8_t {
   off,    ///< Keeps the first guess.
 };
 
+/// How a network with tensor nodes runs.
+enum class Staging : std::uint8_t {
+  automatic,  ///< Unrolled if it is small, and otherwise in stages.
+  staged,     ///< In stages, each of which applies the graph of one position at all of them.
+  unrolled,   ///< As one graph of scalar nodes.
+};
+
 /// How coarsely float32 sums may be multiplied. It is a permission: a device or a layer that gains
 /// nothing computes exactly.
 enum class Math : std::uint8_t {
@@ -44,10 +52,12 @@ enum class Math : std::uint8_t {
 
 std::string_view to_string(CudaKernel kernel);
 std::string_view to_string(Racing racing);
+std::string_view to_string(Staging staging);
 std::string_view to_string(Math math);
 /// By name, in any case. They throw InputError, which lists the names.
 CudaKernel parse_cuda_kernel(std::string_view name);
 Racing parse_racing(std::string_view name);
+Staging parse_staging(std::string_view name);
 Math parse_math(std::string_view name);
 
 /// Overrides of the built-in rules, for tests and benchmarks. One that cannot apply to the model
@@ -71,6 +81,8 @@ struct Tuning {
   Racing racing = Racing::gradual;
   /// Whether code that is generated for the model joins the race.
   bool generate_code = false;
+  /// Gradients always unroll.
+  Staging staging = Staging::automatic;
 };
 
 struct Options {
@@ -103,6 +115,9 @@ struct Call {
   std::function<void()> poll{};
   /// If given, it is told how an evaluation, a loss or a GPU's gradient ran.
   Choice* choice = nullptr;
+  /// If given, and the model has stages, it is told each one's share of the call's time. On a GPU
+  /// the call then waits for its work.
+  std::vector<double>* stage_seconds = nullptr;
 };
 
 /// A mean over rows. Targets are one row for each input row: as wide as the outputs, or, for the

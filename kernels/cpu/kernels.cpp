@@ -93,10 +93,14 @@ void run_tiles(const Job<T>& job, MatrixView<const T> inputs, MatrixView<T> outp
 }
 
 template <typename T>
-constexpr Kernels<T> kKernels = {&run_tiles<T, 1>, &run_tiles<T, kNarrowTileBytes / sizeof(T)>,
-                                 &run_tiles<T, kWideTileBytes / sizeof(T)>,
-                                 &run_tiles<T, kWidestTileBytes / sizeof(T)>, &add_patches<T>,
-  {kFullLanes<T>, {&run_stage_tile<T, 1>, &run_stage_tile<T, 2>, &run_stage_tile<T, 3>, &run_stage_tile<T, 4>}}};
+constexpr Kernels<T> kKernels = {
+    &run_tiles<T, 1>,
+    &run_tiles<T, kNarrowTileBytes / sizeof(T)>,
+    &run_tiles<T, kWideTileBytes / sizeof(T)>,
+    &run_tiles<T, kWidestTileBytes / sizeof(T)>,
+    &add_patches<T>,
+    {kFullLanes<T>,
+     {&run_stage_tile<T, 1>, &run_stage_tile<T, 2>, &run_stage_tile<T, 3>, &run_stage_tile<T, 4>}}};
 
 constexpr InstructionSet named(const char* name) {
   return {name, kKernels<float>, kKernels<double>};

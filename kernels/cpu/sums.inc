@@ -209,7 +209,8 @@ HWY_NOINLINE void run_sums_of_width(const RunContext<TileType>& context,
   constexpr std::size_t kVectors =
       largest_divisor(TileType::kVectors, kAccumulators / std::min<std::size_t>(kWidth, 4));
   constexpr std::size_t kNodes = largest_divisor(kWidth, kAccumulators / kVectors);
-  constexpr std::size_t kGroups = std::clamp<std::size_t>(2 * kFewestChains / (kNodes * kVectors), 1, kFewestChains);
+  constexpr std::size_t kGroups =
+      std::clamp<std::size_t>(2 * kFewestChains / (kNodes * kVectors), 1, kFewestChains);
   for_each_block<kGroups>(groups, [&](auto count, const Group* first) DAGMILL_INLINE_LAMBDA {
     HWY_UNROLL(1)
     for (std::size_t row = 0; row < TileType::kRows; row += kVectors * TileType::kLanes) {

@@ -55,7 +55,8 @@ struct RunContext {
     if (resumes) {
       const T* target = tile.slot(targets[node]) + first_row;
       HWY_UNROLL(8)
-      for (std::size_t i = 0; i < kCount; ++i) sums[i] = hn::Load(kTag, target + i * TileType::kLanes);
+      for (std::size_t i = 0; i < kCount; ++i)
+        sums[i] = hn::Load(kTag, target + i * TileType::kLanes);
     } else {
       HWY_UNROLL(8)
       for (std::size_t i = 0; i < kCount; ++i) sums[i] = hn::Set(kTag, biases[node]);

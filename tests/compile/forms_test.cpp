@@ -184,7 +184,7 @@ TEST(Pipeline, GivesValidFormsInEveryMode) {
   for (const Model& model :
        {every_op(), random_dag({.nodes = 300, .seed = 1}), pruned_mlp({{5000, 20, 3}, 0.9}),
         pruned_mlp({{64, 64, 8}, 0.1}), radix_net({.width = 64, .layers = 3, .official = true})}) {
-    const LoweredModel lowered = lower(model.architecture(), Precision::float32);
+    const LoweredModel lowered = lower(unroll(model.architecture()), Precision::float32);
     validate(lowered.uniforms);
     validate(lowered.rows);
     ScalarGraph graph = simplify(lowered.rows);

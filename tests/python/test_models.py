@@ -267,7 +267,10 @@ def test_tensor_nodes_are_saved_pickled_and_unrolled(tmp_path):
         form.save(tmp_path / "a.json")
         stored = json.loads((tmp_path / "a.json").read_text())
         assert stored["dagmill"] == version
-        for copy in [dagmill.load(tmp_path / "a.json").architecture, pickle.loads(pickle.dumps(form))]:
+        for copy in [
+            dagmill.load(tmp_path / "a.json").architecture,
+            pickle.loads(pickle.dumps(form)),
+        ]:
             assert (copy.node_count, copy.edge_count) == (6, 20)
             np.testing.assert_array_equal(dagmill.Model(copy, theta)(rows), want)
         lines.append(json.dumps({"architecture": stored, "checkpoint": theta.tolist()}))

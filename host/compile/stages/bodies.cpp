@@ -23,19 +23,7 @@ Tensor translated(const Units& units, const Tensor& tensor, Translate translate)
     return Tensor::strided(tensor.shape(), tensor.strides(),
                            first + (tensor.at(0).index() - lowest.index()));
   }
-  if (!tensor.is_sparse()) {
-    const Tensor own = tensor.without_broadcast();
-    std::vector<Ref> refs = own.refs();
-    for (Ref& ref : refs) ref = translate(ref, 1);
-    return Tensor(own.shape(), std::move(refs)).broadcast_to(tensor.shape());
-  }
-  Shape positions;
-  std::vector<Ref> refs;
-  for (const Tensor::Entry& entry : tensor.entries()) {
-    positions.push_back(entry.position);
-    refs.push_back(translate(entry.ref, 1));
-  }
-  return Tensor::sparse(tensor.shape(), positions, {{std::ssize(positions)}, std::move(refs)});
+  return with_refs_replaced(tensor, [&](Ref ref) { return translate(ref, 1); });
 }
 
 template <typename Translate>
@@ -263,9 +251,7 @@ class BodyBuilder {
       return translated(units_, tensor,
                         [&](Ref first, std::uint32_t count) { return fixed(first, count); });
     }
-    const Tensor listed =
-        tensor.is_strided() ? Tensor(tensor.shape(), tensor.refs()) : Tensor(tensor);
-    return translated(units_, listed, [&](Ref ref, std::uint32_t /*one*/) { return bring(ref); });
+    return with_refs_replaced(tensor, [&](Ref ref) { return bring(ref); });
   }
 
   // For one of the stage's own values, or a number that is the same at all positions.
@@ -379,8 +365,8 @@ std::optional<Architecture> make_derived(const Units& units, const Frame& frame)
   const auto is_derived = [](const Unit& unit) { return unit.is_live && !unit.varies; };
   if (std::ranges::none_of(units.all(), is_derived)) return std::nullopt;
   const Architecture& architecture = units.architecture();
-  Builder builder({.constants = architecture.data().constants});
-  builder.add_parameter("", {static_cast<std::int64_t>(architecture.parameter_count())});
+  Builder builder(
+      {.parameters = architecture.data().parameters, .constants = architecture.data().constants});
   for (const Unit& unit : units.all()) {
     if (!is_derived(unit)) continue;
     copy_scalars(architecture, unit, builder, [&](Ref ref) { return frame.as_fixed(ref); });

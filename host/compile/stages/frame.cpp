@@ -91,7 +91,7 @@ void Frame::note_read(Ref ref, std::size_t reader) {
 
 void Frame::list_outputs(const Unit& unit) {
   for (std::uint32_t value = unit.first_value;
-       std::uint32_t & output : outputs_of_[units_.index_of(unit)]) {
+       std::uint32_t& output : outputs_of_[units_.index_of(unit)]) {
     const Ref first = Ref::value(value++);
     if (output == kNotStored) continue;
     std::vector<Ref>& outputs = buffers_[unit.stage].outputs;
@@ -123,8 +123,9 @@ std::uint32_t Frame::choose_slice_rows() const {
       }
       const std::uint64_t lanes = rows * stage.positions;
       const std::uint64_t tiles = (lanes + kTileLanes - 1) / kTileLanes;
-      cost += stage.edges / static_cast<double>(lanes) *
-              (static_cast<double>(aligned(lanes)) + kLanesForEachTile * static_cast<double>(tiles));
+      cost +=
+          stage.edges / static_cast<double>(lanes) *
+          (static_cast<double>(aligned(lanes)) + kLanesForEachTile * static_cast<double>(tiles));
     }
     return cost;
   };

@@ -27,7 +27,8 @@ class Frame {
   Place place(Ref ref);
   /// A constant that the architecture need not have.
   Ref constant(double number);
-  /// A parameter or a constant as it is, and the value of a node that does not vary as a derived one.
+  /// A parameter or a constant as it is, and the value of a node that does not vary as a derived
+  /// one.
   [[nodiscard]] Ref as_fixed(Ref ref) const;
 
  private:

@@ -39,9 +39,9 @@ Shape axes_of_only(const Tensor& first, const Tensor& second) {
 }
 
 bool mixes_channels(const Unit& unit) {
-  return unit.tensor == nullptr || (unit.tensor->kind != Kind::map &&
-                                    (!unit.tensor->is_weighted() ||
-                                     unit.tensor->operands[1].extent(-1) > 1));
+  return unit.tensor == nullptr ||
+         (unit.tensor->kind != Kind::map &&
+          (!unit.tensor->is_weighted() || unit.tensor->operands[1].extent(-1) > 1));
 }
 
 double edges_of(const Unit& unit) {
@@ -151,7 +151,8 @@ class Fuser {
     const TensorNode& node = *unit.tensor;
     std::int64_t rank = std::ssize(node.shape);
     if (node.is_convolution()) return {node.shape, counting(0, rank - 1)};
-    if (node.has_window()) return {node.shape, counting(rank - std::ssize(node.window.kernel), rank)};
+    if (node.has_window())
+      return {node.shape, counting(rank - std::ssize(node.window.kernel), rank)};
     if (is_product(node)) return {node.shape, axes_of_vectors(node)};
 
     if (node.kind == Kind::softmax || node.kind == Kind::log_softmax) --rank;
@@ -170,7 +171,8 @@ class Fuser {
     const bool is_inherited =
         best && (best->positions >= kFewPositions ||
                  edge_count(node) <= kLargestNarrowBody * static_cast<double>(best->positions));
-    is_arbitrary_[units_.index_of(unit)] = !mixes_channels(unit) && !(is_inherited && best->is_meant);
+    is_arbitrary_[units_.index_of(unit)] =
+        !mixes_channels(unit) && !(is_inherited && best->is_meant);
     return {node.shape, is_inherited ? best->axes : counting(0, rank)};
   }
 
@@ -303,7 +305,8 @@ std::optional<std::uint32_t> in_place_stride(const Units& units, const Unit& uni
   const Tensor weights = node.operands[1].without_broadcast();
   const Shape bias = node.operands[2].without_broadcast().shape();
   // Nor may a term be left alone when a long sum becomes a tree.
-  if (!is_plain || weights.extent(-1) % kMaxTerms == 1 || unit.split.at_one_position(bias) != bias) {
+  if (!is_plain || weights.extent(-1) % kMaxTerms == 1 ||
+      unit.split.at_one_position(bias) != bias) {
     return std::nullopt;
   }
 

@@ -14,8 +14,8 @@ class Freedom {
   Freedom() = default;
   Freedom(const Units& units, std::span<const Ref> pattern)
       : first_(pattern[0]),
-        is_of_inputs_(std::ranges::all_of(
-            pattern, [](Ref ref) { return ref.kind() == Ref::Kind::input; })) {
+        is_of_inputs_(
+            std::ranges::all_of(pattern, [](Ref ref) { return ref.kind() == Ref::Kind::input; })) {
     const Unit* unit = units.producer(first_);
     if (unit == nullptr || unit->tensor == nullptr || !unit->varies ||
         !std::ranges::all_of(pattern, [&](Ref ref) { return unit->holds(ref); })) {
@@ -93,7 +93,8 @@ Grid::Grid(const Units& units, const Tensor& operand, const Shape& position_axes
   Freedom freedom;
   channels.reserve(firsts.size());
   for (std::size_t channel = 0; channel < firsts.size(); ++channel) {
-    const std::span own = std::span(elements).subspan(is_regular ? 0 : channel * positions, positions);
+    const std::span own =
+        std::span(elements).subspan(is_regular ? 0 : channel * positions, positions);
     const auto is_moved = [&](Ref element, Ref old) {
       return element.bits() - own[0].bits() == old.bits() - patterns.back()[0].bits();
     };

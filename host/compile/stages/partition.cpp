@@ -23,10 +23,12 @@ bool reuses_bodies(std::span<const stages::Fusion> fusions) {
 
 }  // namespace
 
-std::optional<Plan> partition(const Architecture& architecture, bool is_forced) {
+std::optional<Plan> partition(const Architecture& architecture, Staging staging) {
+  if (architecture.tensor_nodes().empty() || staging == Staging::unrolled) return std::nullopt;
+  const bool is_forced = staging == Staging::staged;
   const bool is_small = architecture.edge_count() <= kMostUnrolledEdges &&
                         architecture.value_count() <= kMostUnrolledValues;
-  if (architecture.tensor_nodes().empty() || (is_small && !is_forced)) return std::nullopt;
+  if (is_small && !is_forced) return std::nullopt;
 
   stages::Units units(architecture);
   const std::vector<stages::Fusion> fusions = stages::fuse(units);

@@ -37,16 +37,6 @@ Shape Split::at_one_position(Shape shape) const {
   return shape;
 }
 
-std::pair<Ref, Ref> ends_of(const Tensor& tensor) {
-  std::pair ends = {tensor.at(0), tensor.at(0)};
-  for (std::size_t axis = 0; axis < tensor.shape().size(); ++axis) {
-    const std::int64_t span = (tensor.shape()[axis] - 1) * tensor.strides()[axis];
-    Ref& end = span < 0 ? ends.first : ends.second;
-    end = end + span;
-  }
-  return ends;
-}
-
 Units::Units(const Architecture& architecture) : architecture_(architecture) {
   for_each_node(
       architecture.data(),

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dagmill/architecture.hpp"
+#include "host/graph/operands.hpp"
 
 namespace dagmill::stages {
 
@@ -83,15 +84,11 @@ class Units {
   template <typename Visit>
   void sample(const Tensor& tensor, Visit visit) const {
     if (tensor.size() == 0) return;
-    if (tensor.is_sparse()) {
-      for (const Tensor::Entry& entry : tensor.entries()) visit(entry.ref);
-      return;
-    }
     const Unit* unit = producer(tensor.at(0));
     if (is_one_piece(tensor) && (unit == nullptr || unit->tensor != nullptr)) {
       return visit(tensor.at(0));
     }
-    for (const Ref ref : tensor.without_broadcast().refs()) visit(ref);
+    for (const Ref ref : stored_refs(tensor)) visit(ref);
   }
   template <typename Visit>
   void sample(const Unit& unit, Visit visit) const {
@@ -112,8 +109,5 @@ class Units {
   std::vector<Unit> units_;
   mutable std::size_t last_found_ = 0;
 };
-
-/// The lowest and the highest Ref of a strided view that has elements.
-std::pair<Ref, Ref> ends_of(const Tensor& tensor);
 
 }  // namespace dagmill::stages

@@ -19,14 +19,15 @@ void construct_options(Options* self, std::string_view device,
                        std::optional<std::string_view> precision, int threads,
                        std::string_view math, bool specialize, int group_width,
                        std::string instruction_set, std::string_view cuda_kernel, int tile_bytes,
-                       int block_threads, std::string_view racing, bool generate_code) {
+                       int block_threads, std::string_view racing, bool generate_code,
+                       std::string_view staging) {
   new (self)
       Options{.device = Device::parse(device),
               .precision = precision ? std::optional(parse_precision(*precision)) : std::nullopt,
               .threads = threads,
               .tuning = {specialize, group_width, std::move(instruction_set),
                          parse_cuda_kernel(cuda_kernel), tile_bytes, block_threads,
-                         parse_racing(racing), generate_code},
+                         parse_racing(racing), generate_code, parse_staging(staging)},
               .math = parse_math(math),
               .notice = warn};
 }
@@ -96,10 +97,11 @@ void bind_evaluator(nb::module_& module) {
   nb::class_<Options>(module, "Options")
       .def("__init__", construct_options, "device"_a, "precision"_a.none(), "threads"_a, "math"_a,
            "specialize"_a, "group_width"_a, "instruction_set"_a, "cuda_kernel"_a, "tile_bytes"_a,
-           "block_threads"_a, "racing"_a, "generate_code"_a)
+           "block_threads"_a, "racing"_a, "generate_code"_a, "staging"_a)
       .def_prop_ro("device", [](const Options& options) { return to_string(options.device); });
 
   nb::enum_<CompiledForm>(module, "CompiledForm")
+      .value("plan", CompiledForm::plan)
       .value("program", CompiledForm::program)
       .value("ptx", CompiledForm::ptx);
 

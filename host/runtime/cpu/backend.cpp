@@ -3,8 +3,10 @@
 
 #include "host/runtime/backend.hpp"
 #include "host/runtime/cpu/gradients.hpp"
+#include "host/runtime/cpu/stages.hpp"
 #include "host/runtime/cpu/tiles.hpp"
 #include "host/runtime/cpu/uniforms.hpp"
+#include "host/runtime/job_by_job.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/thread_pool.hpp"
 
@@ -228,6 +230,13 @@ class CpuBackend final : public BackendOf<CpuBackend<T>> {
 
 std::unique_ptr<Backend> make_cpu_backend(std::span<const Member> members, const Options& options) {
   if (members[0].executable().gradient) return make_cpu_gradient_backend(members, options);
+  if (run_job_by_job(members)) {
+    const auto make = [options](const Member& member, std::shared_ptr<void>& /*shared*/) {
+      return make_cpu_backend({&member, 1}, options);
+    };
+    return make_job_by_job_backend(members, options, {make});
+  }
+  if (members[0].executable().staged) return make_cpu_stage_backend(members[0], options);
   return make_backend<CpuBackend>(members, options);
 }
 

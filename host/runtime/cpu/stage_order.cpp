@@ -138,7 +138,8 @@ class Orderer {
         }
       }
       const std::size_t width = layer.sources.size();
-      if (width <= block_slots_ && (edges < kFewestReaders * width || edges < block_slots_)) continue;
+      if (width <= block_slots_ && (edges < kFewestReaders * width || edges < block_slots_))
+        continue;
       std::ranges::sort(layer.sources);
       for (const std::uint32_t group : layer.groups) {
         layer_of_[group] = static_cast<std::uint32_t>(layers_.size());
@@ -274,7 +275,8 @@ class Orderer {
       for (std::size_t i = 0; i < done.size(); ++i) {
         const std::uint32_t group = layer.groups[i];
         const RefSpan edges = sources(group);
-        const bool is_like_last = i > 0 && layer.groups[i - 1] + 1 == group && repeats_sources(group);
+        const bool is_like_last =
+            i > 0 && layer.groups[i - 1] + 1 == group && repeats_sources(group);
         std::uint32_t end = is_like_last ? done[i - 1] : done[i];
         while (end < edges.size() && block_of_[value_index(graph_, edges[end])] <= block) ++end;
         if (end > done[i] || (edges.size() == 0 && block == 0)) {
@@ -291,9 +293,8 @@ class Orderer {
     const auto key = [](const Item& item) {
       return std::tuple(item.level, item.step.path, item.step.action, item.step.parts);
     };
-    std::ranges::stable_sort(batch_, {}, [&](const Item& item) {
-      return std::pair(key(item), ~item.link.edge_count);
-    });
+    std::ranges::stable_sort(
+        batch_, {}, [&](const Item& item) { return std::pair(key(item), ~item.link.edge_count); });
     for (const Item& item : batch_) {
       if (&item == batch_.data() || key(item) != key((&item)[-1])) {
         order_.steps.push_back(item.step);

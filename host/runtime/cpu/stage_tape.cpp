@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "dagmill/limits.hpp"
 #include "host/graph/message.hpp"
 #include "host/runtime/cpu/stage_order.hpp"
 #include "host/runtime/machine.hpp"
@@ -169,7 +170,9 @@ class TapeWriter {
 
   std::uint32_t add_weights(const Link& link, const Kind& kind) {
     const std::span<const std::uint32_t> nodes = groups_[link.index];
-    const auto weights_of = [&](std::size_t i) { return graph_.refs(graph_.nodes[nodes[i]].weights); };
+    const auto weights_of = [&](std::size_t i) {
+      return graph_.refs(graph_.nodes[nodes[i]].weights);
+    };
     if (kind.in_theta != 0) return weights_of(0)[link.first_edge].index();
     std::vector<Ref>& refs = program_.weight_refs;
     const std::size_t offset = refs.size();
@@ -218,7 +221,8 @@ CutPath<T>::CutPath(const Path& path, std::size_t vector_lanes)
     : shuffles_(vector_lanes, -1), padding_(static_cast<T>(path.padding())) {
   constexpr std::uint32_t kTaken = ~std::uint32_t{0};  // As padding is from the start.
   HashIndex known;
-  for (std::size_t first = 0; first < path.offsets.size() + kFrameAlignment; first += vector_lanes) {
+  for (std::size_t first = 0; first < path.offsets.size() + kFrameAlignment;
+       first += vector_lanes) {
     starts_.push_back(static_cast<std::uint32_t>(fragments_.size()));
     std::array<std::uint32_t, kFrameAlignment> offsets{};
     offsets.fill(kTaken);
