@@ -14,7 +14,8 @@ if(DAGMILL_CUDA)
     cuda/backend.cpp cuda/background.cpp cuda/contest.cpp cuda/generated.cpp
     cuda/gpu.cpp cuda/gradients.cpp cuda/keeper.cpp cuda/launcher.cpp cuda/matrices.cpp
     cuda/memory.cpp cuda/model_tapes.cpp cuda/pipeline.cpp cuda/plan.cpp cuda/probe.cpp cuda/resident_architecture.cpp
-    cuda/resident_model.cpp cuda/resident_population.cpp cuda/tape.cpp)
+    cuda/resident_model.cpp cuda/resident_population.cpp cuda/resident_stages.cpp
+    cuda/stage_tape.cpp cuda/tape.cpp)
   target_include_directories(dagmill_cuda_runtime SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   # Linked statically, and without the driver's library, so that a binary starts on any machine.
   target_link_libraries(dagmill PRIVATE CUDA::cudart_static)

@@ -1,4 +1,4 @@
-dagmill_add_part(cuda_kernels float32.cu float64.cu patches.cu steps.cu)
+dagmill_add_part(cuda_kernels float32.cu float64.cu patches.cu stages.cu steps.cu)
 # CMake 3.25 does not know CUDA_STANDARD 20. With -fmad=false, every fused multiply-add is explicit.
 target_compile_options(dagmill_cuda_kernels PRIVATE
   -std=c++20 -fmad=false --expt-relaxed-constexpr --extended-lambda

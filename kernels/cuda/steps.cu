@@ -9,6 +9,7 @@
 
 #include "kernels/cuda/learning.hpp"
 #include "kernels/cuda/platform.cuh"
+#include "kernels/cuda/stages.hpp"
 #include "kernels/loss.hpp"
 
 namespace dagmill::cuda {
@@ -146,6 +147,29 @@ cudaError_t Copying<From, To>::take_rows(MatrixView<const From> from, const std:
   });
 }
 
+template <typename T>
+cudaError_t FrameEnds<T>::put_rows(MatrixView<const T> rows, Frames<T> frames,
+                                   std::uint32_t address, cudaStream_t stream) {
+  return for_each_index(rows.rows * rows.columns, stream, [=] __device__(std::size_t i) {
+    const std::size_t row = i / rows.columns;
+    const std::size_t column = i - row * rows.columns;
+    frames.of_row(row, rows.columns)[address + column] = rows.data[row * rows.stride + column];
+  });
+}
+
+template <typename T>
+cudaError_t FrameEnds<T>::take_rows(Frames<T> frames, const RowPlace* places, MatrixView<T> rows,
+                                    cudaStream_t stream) {
+  return for_each_index(rows.rows * rows.columns, stream, [=] __device__(std::size_t i) {
+    const std::size_t row = i / rows.columns;
+    const std::size_t column = i - row * rows.columns;
+    const RowPlace place = places[column];
+    rows.data[row * rows.stride + column] = frames.of_row(row, place.row_stride)[place.address];
+  });
+}
+
+template struct FrameEnds<float>;
+template struct FrameEnds<double>;
 template struct Learning<float>;
 template struct Learning<double>;
 template struct Copying<float, float>;

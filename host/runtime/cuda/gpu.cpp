@@ -9,7 +9,7 @@
 
 #include "host/graph/message.hpp"
 #include "host/runtime/backend.hpp"
-#include "kernels/cuda/kernels.hpp"
+#include "kernels/cuda/stages.hpp"
 
 namespace dagmill {
 namespace {
@@ -163,6 +163,8 @@ void Gpu::set_up() {
   l2_bytes = attribute(cudaDevAttrL2CacheSize);
   check(Kernels<float>::load(shared_bytes, architecture), "loading the kernels");
   check(Kernels<double>::load(shared_bytes, architecture), "loading the kernels");
+  check(StageKernels<float>::load(shared_bytes), "loading the kernels");
+  check(StageKernels<double>::load(shared_bytes), "loading the kernels");
 
   if (attribute(cudaDevAttrMemoryPoolsSupported) != 0) {
     std::size_t free = 0;

@@ -266,8 +266,8 @@ class CudaGradientBackend final : public BackendOf<CudaGradientBackend<T>, Gradi
     std::size_t tiles = plan.tile_count<T>(slice_rows(work.rows()));
     cuda::Plan with_ends = plan;
     with_ends.slot_count += program.input_count + program.outputs.size();
-    const cuda::Scratch values =
-        allocate_tiles(gpu_, with_ends, tiles, state.stream, plan.tile_count<T>(totals.chunk_rows));
+    const cuda::Scratch values = allocate_tiles(gpu_, with_ends.value_bytes(), tiles, state.stream,
+                                                plan.tile_count<T>(totals.chunk_rows));
     const std::size_t tile_values = plan.value_bytes() / sizeof(T);
     T* const ends = values.as<T>() + tiles * tile_values;
     const std::size_t most_rows = tiles * plan.tile_bytes / sizeof(T);

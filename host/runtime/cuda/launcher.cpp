@@ -48,15 +48,10 @@ void for_each_slice(const Launch& launch, const Batch<T>& batch, std::size_t til
   }
 }
 
-// Slices are about equal, so that the last is no runt.
 template <typename T>
 std::size_t slice_tiles(const Plan& plan, const Batch<T>& batch) {
-  constexpr std::size_t kMostGridRows = 65535;
-  const std::size_t tiles = plan.tile_count<T>(batch.inputs.first.rows);
-  const std::size_t most =
-      std::clamp<std::size_t>(plan.slice_bytes / plan.value_bytes(), 1, kMostGridRows);
-  const std::size_t slices = (tiles + most - 1) / most;
-  return (tiles + slices - 1) / slices;
+  return even_share(plan.tile_count<T>(batch.inputs.first.rows),
+                    std::min(plan.slice_bytes / plan.value_bytes(), kMostGridRows));
 }
 
 // Its nodes are added one by one: a stream capture would be spoilt by any other thread that waits
@@ -97,11 +92,11 @@ void WaveGraphs::give_back(const Key& key, std::shared_ptr<Graph> graph) {
   if (recent_.size() > kMostKept) recent_.pop_back();
 }
 
-Scratch allocate_tiles(Gpu& gpu, const Launch& launch, std::size_t& tiles, cudaStream_t stream,
+Scratch allocate_tiles(Gpu& gpu, std::size_t bytes, std::size_t& tiles, cudaStream_t stream,
                        std::size_t fewest) {
   for (;; tiles = std::max(fewest, tiles / 2 / fewest * fewest)) {
     try {
-      return {gpu, tiles * launch.value_bytes(), stream};
+      return {gpu, tiles * bytes, stream};
     } catch (const OutOfMemory&) {
       if (tiles <= fewest) throw;
     }
@@ -130,7 +125,7 @@ void queue_tiles(Gpu& gpu, const Launch& launch, const Batch<T>& batch, cudaStre
     }
   }
   const Scratch scratch = launch.kernel == CudaKernel::cached_tile
-                              ? allocate_tiles(gpu, launch, blocks, stream)
+                              ? allocate_tiles(gpu, launch.value_bytes(), blocks, stream)
                               : Scratch();
   check(Kernels<T>::run_tiles(launch, batch, static_cast<unsigned>(blocks),
                               static_cast<std::uint32_t>(job_parts), scratch.as<T>(), stream),
@@ -155,7 +150,7 @@ template <typename T>
 void queue_slices(Gpu& gpu, const Plan& plan, const Batch<T>& batch, cudaStream_t stream,
                   const std::function<void(T*, std::size_t)>& waves) {
   std::size_t tiles = slice_tiles(plan, batch);
-  const Scratch scratch = allocate_tiles(gpu, plan, tiles, stream);
+  const Scratch scratch = allocate_tiles(gpu, plan.value_bytes(), tiles, stream);
   for_each_slice(plan, batch, tiles, scratch.as<T>(), stream,
                  [&](const Batch<T>& slice) { waves(scratch.as<T>(), slice.inputs.first.rows); });
 }

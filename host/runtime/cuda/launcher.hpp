@@ -10,14 +10,25 @@
 
 namespace dagmill::cuda {
 
+inline constexpr std::size_t kMostGridRows = 65535;
+
+constexpr std::size_t divide_up(std::size_t count, std::size_t size) {
+  return (count + size - 1) / size;
+}
+
+/// The size of about equal shares of `count`, so that the last is no runt: from 1 to `most`.
+constexpr std::size_t even_share(std::size_t count, std::size_t most) {
+  return divide_up(count, divide_up(count, most > 0 ? most : 1));
+}
+
 /// Queues a batch on a tile kernel or the row kernel, with the scratch that it needs, or less if
 /// memory is short.
 template <typename T>
 void queue_tiles(Gpu& gpu, const Launch& launch, const Batch<T>& batch, cudaStream_t stream);
 
-/// Room for `tiles` tiles or, if memory is short, for a half or a quarter of them and so on, down
-/// to `fewest`: then `tiles` is lowered.
-Scratch allocate_tiles(Gpu& gpu, const Launch& launch, std::size_t& tiles, cudaStream_t stream,
+/// Room for `tiles` tiles of `bytes` each or, if memory is short, for a half or a quarter of them
+/// and so on, down to `fewest`: then `tiles` is lowered.
+Scratch allocate_tiles(Gpu& gpu, std::size_t bytes, std::size_t& tiles, cudaStream_t stream,
                        std::size_t fewest = 1);
 
 /// Queues a batch of one job on the cached tile kernel or the wave kernel. `values` has room for

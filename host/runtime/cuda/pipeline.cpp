@@ -79,7 +79,8 @@ class Transfer {
     used_ = 0;
     DeviceWork<T> device{.first_job = piece.first_job,
                          .inputs = stage(piece.of(work_.inputs)),
-                         .choice = work_.call->choice};
+                         .choice = work_.call->choice,
+                         .stage_seconds = work_.call->stage_seconds};
     if (work_.checkpoints) {
       device.checkpoints = stage({work_.checkpoints->slice(piece.first_job, piece.jobs)}).first;
     }

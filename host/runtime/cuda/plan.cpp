@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "host/graph/message.hpp"
+#include "kernels/cuda/stages.hpp"
 
 namespace dagmill::cuda {
 namespace {
@@ -90,6 +91,12 @@ class Planner {
       add_blocks(shaped(CudaKernel::cached_tile, bytes));
       Plan by_waves = shaped(CudaKernel::wave, bytes);
       add(by_waves);
+      if (may_split_groups(by_waves)) {
+        Plan other_form = by_waves;
+        other_form.form = takes_nodes(by_waves.form) ? form(CudaKernel::wave) : Form::gather_jobs;
+        other_form.block_threads = block_threads(other_form);
+        add(other_form);
+      }
       if (load_.purpose != Purpose::gradient &&
           tiles(bytes) / load_.jobs * by_waves.value_bytes() > by_waves.slice_bytes) {
         by_waves.slice_bytes = kLargeSliceBytes;
@@ -102,7 +109,7 @@ class Planner {
     const double waves = profile_.waves / profile_.programs + 1;
     const double rounds = static_cast<double>(tiles(kConflictFreeTile)) / card_.multiprocessors;
     if (plan.kernel == CudaKernel::wave) {
-      return static_cast<double>(load_.jobs) * waves * kLaunchSeconds +
+      return static_cast<double>(is_stage() ? 1 : load_.jobs) * waves * kLaunchSeconds +
              kCostOfL2 * rounds * tile_seconds();
     }
     if (plan.kernel == CudaKernel::row) {
@@ -124,6 +131,7 @@ class Planner {
   }
 
  private:
+  [[nodiscard]] bool is_stage() const { return load_.purpose == Purpose::stage; }
   [[nodiscard]] bool has_groups() const { return 4 * profile_.grouped_edges > profile_.edges; }
   [[nodiscard]] int smallest_tile() const {
     return profile_.math == Math::exact ? kSmallestTile : kBandBytes;
@@ -145,7 +153,7 @@ class Planner {
   // The patches of a gradient read the values afterwards, and panels need a band of rows.
   [[nodiscard]] bool can_use(CudaKernel kernel) const {
     if (load_.purpose == Purpose::gradient) return !has_shared_values(kernel);
-    return kernel != CudaKernel::row || profile_.math == Math::exact;
+    return kernel != CudaKernel::row || (profile_.math == Math::exact && !is_stage());
   }
   [[nodiscard]] CudaKernel pinned_kernel() const {
     const CudaKernel kernel = tuning_.cuda_kernel;
@@ -205,8 +213,9 @@ class Planner {
       return profile_.math == Math::fp16 ? Form::fp16 : Form::bf16x3;
     if (load_.purpose == Purpose::gradient) return Form::backward;
     if (kernel == CudaKernel::row) return Form::gather_jobs;
-    if (kernel == CudaKernel::wave && profile_.reads_theta) return Form::grouped_jobs;
-    if (kernel == CudaKernel::wave || load_.purpose == Purpose::model) {
+    const bool has_one_program = kernel == CudaKernel::wave || is_stage();
+    if (has_one_program && profile_.reads_theta) return Form::grouped_jobs;
+    if (has_one_program || load_.purpose == Purpose::model) {
       return has_groups() ? Form::grouped : Form::gather;
     }
     return has_groups() ? Form::grouped_jobs : Form::gather_jobs;
@@ -220,6 +229,11 @@ class Planner {
     if (tuning_.block_threads != 0) {
       return load_.purpose == Purpose::gradient ? std::min(tuning_.block_threads, most)
                                                 : tuning_.block_threads;
+    }
+    if (plan.kernel == CudaKernel::wave && is_stage()) {
+      // Smaller blocks spread a narrow wave over more multiprocessors.
+      return static_cast<int>(std::bit_floor(static_cast<unsigned>(
+          std::clamp<double>(multiprocessor_threads(plan), 2 * kWarp, kWaveKernelThreads))));
     }
     if (plan.kernel == CudaKernel::wave) return kWaveKernelThreads;
     double blocks = 1;
@@ -243,8 +257,11 @@ class Planner {
                .slot_count = profile_.slot_count},
               tape_,
               kernel == CudaKernel::wave ? card_.l2_bytes / 2 : 0};
+    if (may_split_groups(plan) && multiprocessor_threads(plan) < kWarp) {
+      plan.form = Form::gather_jobs;
+    }
     plan.block_threads = block_threads(plan);
-    if (!has_shared_values(kernel)) return plan;
+    if (!has_shared_values(kernel) || is_stage()) return plan;
 
     Plan staged = plan;
     staged.weight_bytes = profile_.weight_count * load_.value_bytes / kPackBytes * kPackBytes;
@@ -264,9 +281,23 @@ class Planner {
   }
 
   [[nodiscard]] double wave_threads(const Plan& plan) const {
-    if (plan.kernel != CudaKernel::row)
-      return profile_.wave_groups() * plan.tile_bytes / kPackBytes;
-    return profile_.wave_groups() * profile_.nodes / std::max(1.0, profile_.groups);
+    const double nodes = profile_.wave_groups() * profile_.nodes / std::max(1.0, profile_.groups);
+    if (plan.kernel == CudaKernel::row) return nodes;
+    return (is_stage() && takes_nodes(plan.form) ? nodes : profile_.wave_groups()) *
+           plan.tile_bytes / kPackBytes;
+  }
+
+  // The threads with work on each multiprocessor, in a typical wave of the wave kernel.
+  [[nodiscard]] double multiprocessor_threads(const Plan& plan) const {
+    return wave_threads(plan) * static_cast<double>(tiles(plan.tile_bytes)) / card_.multiprocessors;
+  }
+
+  // A stage with few lanes may give each node of a group threads of its own.
+  [[nodiscard]] bool may_split_groups(Plan plan) const {
+    constexpr double kBusyThreads = 256;
+    plan.form = Form::grouped;
+    return is_stage() && plan.kernel == CudaKernel::wave && has_groups() &&
+           profile_.slot_count <= kMostSharedSlots && multiprocessor_threads(plan) < kBusyThreads;
   }
 
   // How many blocks with values in shared memory a multiprocessor has room for, and tiles for.

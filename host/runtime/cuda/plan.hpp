@@ -27,9 +27,10 @@ struct Profile {
   [[nodiscard]] double wave_groups() const { return groups > 0 ? squared_wave_groups / groups : 1; }
 };
 
-enum class Purpose : std::uint8_t { model, population, checkpoints, gradient };
+enum class Purpose : std::uint8_t { model, population, checkpoints, gradient, stage };
 
-/// What is to be run: so many jobs with so many rows each, of values of this size.
+/// What is to be run: so many jobs with so many rows each, of values of this size. A stage's rows
+/// are its lanes.
 struct CallSize {
   Purpose purpose;
   std::size_t jobs;

@@ -20,6 +20,7 @@ struct DeviceWork {
   std::span<const std::uint8_t> active;
   const std::uint8_t* device_active;
   Choice* choice;
+  std::vector<double>* stage_seconds;  ///< If given, stages add their times to it.
 
   [[nodiscard]] bool is_active(std::size_t job) const { return active.empty() || active[job] != 0; }
 };
@@ -45,6 +46,11 @@ template <typename T>
 std::shared_ptr<const Resident<T>> place_model(Gpu& gpu, const Member& member,
                                                const Options& options,
                                                std::shared_ptr<void>& shared);
+/// The same, for a member that has stages.
+template <typename T>
+std::shared_ptr<const Resident<T>> place_stages(Gpu& gpu, const Member& member,
+                                                const Options& options,
+                                                std::shared_ptr<void>& shared);
 template <typename T>
 std::shared_ptr<const Resident<T>> place_population(Gpu& gpu, std::span<const Member> members,
                                                     const Tuning& tuning);
