@@ -1,19 +1,20 @@
 // Takes a tile of a stage's lanes from the frame, through its body, and back.
 
-// One fragment of each vector of a tile, for many inputs. The first round fills all lanes.
-template <bool kIsFirst, typename TileType, typename T>
+// So many fragments of each vector of a tile, for many inputs. The first round fills all lanes.
+template <bool kIsFirst, std::size_t kFragments, typename TileType, typename T>
 HWY_INLINE void load_round(TileType tile, const PathView<T>& path, const std::uint32_t* starts,
-                           std::uint32_t round, std::span<const Transfer> inputs, const T* frame) {
+                           std::uint32_t done, std::span<const Transfer> inputs, const T* frame) {
   constexpr auto kTag = TileType::kTag;
   constexpr hn::RebindToSigned<decltype(kTag)> kIndexTag;
-  constexpr std::size_t kVectors = TileType::kVectors;
-  const T* origins[kVectors];
-  decltype(hn::IndicesFromVec(kTag, hn::Zero(kIndexTag))) shuffles[kVectors];
-  hn::Mask<decltype(kTag)> takes[kVectors];
-  HWY_UNROLL(8)
-  for (std::size_t i = 0; i < kVectors; ++i) {
+  constexpr std::size_t kCount = TileType::kVectors * kFragments;
+  const T* origins[kCount];
+  decltype(hn::IndicesFromVec(kTag, hn::Zero(kIndexTag))) shuffles[kCount];
+  hn::Mask<decltype(kTag)> takes[kCount];
+  HWY_UNROLL(16)
+  for (std::size_t i = 0; i < kCount; ++i) {
+    const std::uint32_t index = starts[i / kFragments] + done + i % kFragments;
     const Fragment fragment =
-        starts[i] + round < starts[i + 1] ? path.fragments[starts[i] + round] : Fragment{0, 0};
+        index < starts[i / kFragments + 1] ? path.fragments[index] : Fragment{0, 0};
     const auto lanes = hn::LoadU(kIndexTag, path.shuffles + fragment.shuffle);
     origins[i] = frame + fragment.offset;
     shuffles[i] = hn::IndicesFromVec(kTag, hn::Max(lanes, hn::Zero(kIndexTag)));
@@ -23,12 +24,16 @@ HWY_INLINE void load_round(TileType tile, const PathView<T>& path, const std::ui
   const auto padding = hn::Set(kTag, path.padding);
   for (const Transfer input : inputs) {
     T* const slot = tile.slot(input.slot);
-    HWY_UNROLL(8)
-    for (std::size_t i = 0; i < kVectors; ++i) {
-      T* const home = slot + i * TileType::kLanes;
-      const auto loaded =
-          hn::TableLookupLanes(hn::LoadU(kTag, origins[i] + input.address), shuffles[i]);
-      hn::Store(select(takes[i], loaded, kIsFirst ? padding : hn::Load(kTag, home)), kTag, home);
+    HWY_UNROLL(16)
+    for (std::size_t vector = 0; vector < TileType::kVectors; ++vector) {
+      T* const home = slot + vector * TileType::kLanes;
+      auto lanes = kIsFirst ? padding : hn::Load(kTag, home);
+      HWY_UNROLL(4)
+      for (std::size_t i = vector * kFragments; i < (vector + 1) * kFragments; ++i) {
+        const T* const from = origins[i] + input.address;
+        lanes = select(takes[i], hn::TableLookupLanes(hn::LoadU(kTag, from), shuffles[i]), lanes);
+      }
+      hn::Store(lanes, kTag, home);
     }
   }
 }
@@ -37,13 +42,14 @@ template <typename TileType, typename T>
 HWY_NOINLINE void load_inputs(TileType tile, const PathView<T>& path, std::size_t first_lane,
                               std::span<const Transfer> inputs, const T* frame) {
   const std::uint32_t* starts = path.starts + first_lane / TileType::kLanes;
-  std::uint32_t rounds = 0;
+  std::uint32_t most = 0;
   for (std::size_t i = 0; i < TileType::kVectors; ++i) {
-    rounds = std::max(rounds, starts[i + 1] - starts[i]);
+    most = std::max(most, starts[i + 1] - starts[i]);
   }
-  load_round<true>(tile, path, starts, 0, inputs, frame);
-  for (std::uint32_t round = 1; round < rounds; ++round) {
-    load_round<false>(tile, path, starts, round, inputs, frame);
+  if (most <= 1) return load_round<true, 1>(tile, path, starts, 0, inputs, frame);
+  load_round<true, 2>(tile, path, starts, 0, inputs, frame);
+  for (std::uint32_t done = 2; done < most; done += 2) {
+    load_round<false, 2>(tile, path, starts, done, inputs, frame);
   }
 }
 
