@@ -265,5 +265,17 @@ TEST_F(Command, ConvertGenerateAndDrawWriteUsableFiles) {
   EXPECT_THAT(output_of("dagmill draw net.json -o a.svg && cat a.svg"), HasSubstr("<svg"));
 }
 
+TEST_F(Command, TensorNodesRunInAPopulationAndUnrollOnConversion) {
+  const std::string member =
+      R"({"dagmill": 2, "inputs": 2, "outputs": ["a[1]"], "nodes": [{"id": "a", "op": "map", )"
+      R"("shape": [2], "activation": "square", "operands": [{"source": "x", "shape": [2]}]}]})";
+  put("squares.json", member);
+  put("squares.jsonl", member + "\n" + member + "\n");
+  EXPECT_EQ(output_of("echo 2,3 | dagmill run squares.jsonl -"), "9,9\n");
+  EXPECT_THAT(output_of("dagmill convert squares.json --unroll -o a.json && cat a.json"),
+              HasSubstr(R"("dagmill": 1)"));
+  EXPECT_EQ(output_of("echo 2,3 | dagmill run a.json -"), "9\n");
+}
+
 }  // namespace
 }  // namespace dagmill

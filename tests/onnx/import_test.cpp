@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "dagmill/population.hpp"
@@ -120,6 +121,47 @@ TEST(OnnxIntegerInputs, AreNeverRounded) {
   EXPECT_TRUE(refuses([&] { Backpropagator(model).gradient(rows, y, {}); }, cause));
   Evaluator(model, {.precision = Precision::float64}).evaluate(rows, y);
   EXPECT_EQ(y(1, 0), 30);
+}
+
+// [rows, 4, 1, 1] from images, by more edges than could be unrolled.
+std::string large_features(GraphWriter& g, std::int64_t rows) {
+  const std::string x = g.input({rows, 4, 500, 500});
+  const std::string kernel = g.reals({4, 4, 25, 25}, std::vector(10'000, 0.5F));
+  return g.node("GlobalAveragePool", {g.node("Conv", {x, kernel})});
+}
+
+TEST(OnnxSize, ANetworkTooLargeToUnrollIsReadAtAnyKindOfBatch) {
+  for (const std::int64_t rows : {kRows, std::int64_t{1}, std::int64_t{16}}) {
+    GraphWriter g;
+    const std::string features = large_features(g, rows);
+    const std::string flat = rows == kRows ? g.node("Squeeze", {features})
+                                           : g.node("Reshape", {features, g.integers({rows, 4})});
+    const Model model = g.import(flat);
+    EXPECT_EQ(model.input_count(), 1'000'000);
+    EXPECT_EQ(model.output_count(), 4);
+    EXPECT_EQ(model.architecture().tensor_nodes().size(), 2);
+    EXPECT_TRUE(refuses([&] { Backpropagator{model}; }, "unrolled, the network has"));
+  }
+}
+
+TEST(OnnxSize, TheLogitsOfALargeClassifierAreFoundWithoutRunningIt) {
+  for (const bool is_averaged : {false, true}) {
+    GraphWriter g;
+    std::string scores = g.node("Flatten", {large_features(g, kRows)});
+    if (is_averaged) {
+      scores = g.node("Mean",
+                      {g.node("Softmax", {scores}), g.node("Softmax", {g.node("Neg", {scores})})});
+    }
+    const Architecture architecture =
+        g.import(g.node("ArgMax", {scores}, {{"axis", 1}})).architecture();
+    ASSERT_EQ(architecture.data().logits.size(), 4);
+    const std::uint32_t logit = architecture.data().logits[0].index();
+    const auto takes_logarithm = [&](const Node& node) {
+      return node.first_value == logit &&
+             architecture.function(node).expressions()[0].text().starts_with("log(");
+    };
+    EXPECT_EQ(std::ranges::any_of(architecture.nodes(), takes_logarithm), is_averaged);
+  }
 }
 
 TEST(OnnxAttributes, AreReadOrRefused) {

@@ -27,7 +27,7 @@ constexpr std::int64_t kNewestOpset = 29;
 class Translation {
  public:
   Translation(Source& source, const Batch& batch, std::int64_t rows, Mode mode)
-      : translator_(source, mode) {
+      : translator_(source, mode, rows) {
     for (const Batch::Input& input : batch.inputs) width_ += stored_volume(input.row.shape);
     const auto width = static_cast<std::int64_t>(width_);
     const Tensor all = translator_.net().add_input("rows", {rows, width});
@@ -197,16 +197,28 @@ class Importer {
     refuse_mixing(verdict.mixing.cause);
   }
 
-  // Where the operators show the rows to be independent, the rest of the batch need not be built.
-  std::optional<Model> import_fixed(const RowVerdict& verdict) {
+  // Whether the operators show the rows to be independent, so that only one need be built.
+  [[nodiscard]] bool is_plainly_batched(const RowVerdict& verdict) const {
     const auto is_batched = [&](const RowVerdict::Output& output) {
       return batch_.is_guess ? output.is_leading : output.axis >= 0;
     };
-    if (verdict.kind == Verdict::independent && !verdict.one_row_is_special &&
-        std::ranges::all_of(verdict.outputs, is_batched)) {
-      return import_one_of_any(verdict);
-    }
-    return import_first_of(batch_.rows);
+    return verdict.kind == Verdict::independent && !verdict.one_row_is_special &&
+           std::ranges::all_of(verdict.outputs, is_batched);
+  }
+
+  std::optional<Model> import_fixed(const RowVerdict& verdict) {
+    return is_plainly_batched(verdict) ? import_one_of_any(verdict) : import_first_of(batch_.rows);
+  }
+
+  // With its Reshapes scaled, a graph takes any batch and is itself at `rows`. So if that graph's
+  // rows are independent, then so are its own, however the extents to scale were guessed.
+  std::optional<Model> import_rescaled(std::int64_t rows) {
+    if (!has_shapes_for(rows)) return std::nullopt;
+    source_.traced_rows = rows;
+    const RowVerdict verdict = track_rows(source_, batch_);
+    if (is_plainly_batched(verdict) && has_shapes_for(1)) return import_one_of_any(verdict);
+    source_.traced_rows = 0;
+    return std::nullopt;
   }
 
   // For independent rows. Returns nothing if a row alone is not computed as it is among others.
@@ -239,6 +251,7 @@ class Importer {
 
   // For a graph that has one size. Its constants may list the rows, so it is built for all of them.
   std::optional<Model> import_first_of(std::int64_t rows) {
+    if (std::optional<Model> model = import_rescaled(rows)) return model;
     Translation many = build(rows);
     for_rows(rows, [&] { many.separate_rows(); });
     const std::vector<Signature> all = output_signatures(many.graph(), batch_.shared_columns());

@@ -41,8 +41,8 @@ class RowTracker {
  public:
   RowTracker(Source& source, const Batch& batch, std::int64_t block)
       : source_(source),
-        at_two_(source, TensorBuilder::Mode::count, kAllowance),
-        at_three_(source, TensorBuilder::Mode::count, kAllowance) {
+        at_two_(source, TensorBuilder::Mode::count, 2 * block, kAllowance),
+        at_three_(source, TensorBuilder::Mode::count, 3 * block, kAllowance) {
     at_two_.define_inputs(placeholders(batch, 2 * block));
     at_three_.define_inputs(placeholders(batch, 3 * block));
     for (std::size_t i = 0; i < batch.inputs.size(); ++i) {

@@ -20,8 +20,9 @@ constexpr auto kViews = std::to_array<std::string_view>(
 
 }  // namespace
 
-Translator::Translator(Source& source, TensorBuilder::Mode mode, double allowance)
-    : source_(source), net_(mode), mode_(mode), allowance_(allowance) {}
+Translator::Translator(Source& source, TensorBuilder::Mode mode, std::int64_t rows,
+                       double allowance)
+    : source_(source), net_(mode), mode_(mode), rows_(rows), allowance_(allowance) {}
 
 std::vector<Tensor> Translator::translate(const std::vector<Tensor>& inputs) {
   define_inputs(inputs);

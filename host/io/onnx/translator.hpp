@@ -62,13 +62,16 @@ struct Source {
   bool needs_float64 = false;
   /// How many times larger a tensor would have had to be for the last Reshape that failed.
   std::int64_t reshape_shortfall = 0;
+  /// If not 0, the stored shapes of Reshapes are taken to count so many rows, and are scaled.
+  std::int64_t traced_rows = 0;
 };
 
 /// One run through a graph, which turns its operations into those of a TensorBuilder.
 class Translator {
  public:
-  /// It may work on `allowance` times as many numbers as the limit says.
-  Translator(Source& source, TensorBuilder::Mode mode, double allowance = 1);
+  /// Its inputs will hold `rows` rows. It may work on `allowance` times as many numbers as the
+  /// limit says.
+  Translator(Source& source, TensorBuilder::Mode mode, std::int64_t rows, double allowance = 1);
 
   /// Returns the outputs of the file's graph.
   std::vector<Tensor> translate(const std::vector<Tensor>& inputs);
@@ -81,6 +84,7 @@ class Translator {
   void run(const Operation& operation);
 
   Source& source() { return source_; }
+  [[nodiscard]] std::int64_t rows() const { return rows_; }
   TensorBuilder& net() { return net_; }
   const Value& find(std::string_view name) const;
   /// Null for an output that an operator has left out.
@@ -139,6 +143,7 @@ class Translator {
   Metadata built_in_;
   RoleFinder roles_;
   TensorBuilder::Mode mode_;
+  std::int64_t rows_;
   double allowance_;
   double charged_ = 0;
   double moved_ = 0;  // Elements of the tensors that may have to be listed one by one.

@@ -12,9 +12,22 @@ void keep_order(RowStep& step) {
   step.allow(RowStep::Counts::operand, 0);
 }
 
+// Guesses which extent counts the rows of a traced example, and has it count those at hand.
+void scale_traced_rows(Shape& shape, std::int64_t traced, std::int64_t rows) {
+  const auto is_multiple = [&](std::int64_t extent) { return extent > 0 && extent % traced == 0; };
+  auto extent = std::ranges::find(shape, traced);
+  if (std::ranges::count(shape, -1) > 0 && extent != shape.begin()) return;
+  if (extent == shape.end()) extent = std::ranges::find_if(shape, is_multiple);
+  if (extent != shape.end()) *extent = volume(Shape{*extent / traced, rows});
+}
+
 void reshape(Call& call) {
   const Tensor x = call.input(0);
   Shape shape = call.integers(1);
+  if (const std::int64_t traced = call.translator().source().traced_rows;
+      traced > 0 && call.value(1).stored != nullptr && x.dependence() == Dependence::inputs) {
+    scale_traced_rows(shape, traced, call.translator().rows());
+  }
   Shape known = shape;
   const bool copies_zeros = !call.flag("allowzero");
   for (std::int64_t axis = 0; axis < std::ssize(shape); ++axis) {
