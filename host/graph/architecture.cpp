@@ -111,6 +111,7 @@ class GraphCheck {
 
  private:
   static constexpr auto kValue = static_cast<std::size_t>(Ref::Kind::value);
+  static constexpr std::uint64_t kAllTaps = 4 * limits::kWindowTaps;
 
   const Function& check_function(std::uint32_t index, std::uint64_t arguments, bool has_bias) {
     if (index >= data_.functions.size()) {
@@ -168,6 +169,11 @@ class GraphCheck {
       fail("is malformed: ", error.what());
     }
     for (const Tensor& operand : node.operands) check_operand(operand);
+    // Counting a window's edges takes a step for each tap.
+    if (node.has_window()) taps_ += element_count(node.window.kernel);
+    if (taps_ > kAllTaps) {
+      refuse("the network's windows have more than ", kAllTaps, " taps, which is the limit");
+    }
     if (node.has_function()) {
       const bool needs_sum =
           node.is_convolution() ||
@@ -263,6 +269,7 @@ class GraphCheck {
   const TensorNode* tensor_ = nullptr;
   std::size_t node_count_ = 0;
   double tensor_edges_ = 0;
+  std::uint64_t taps_ = 0;
   std::size_t pool_checked_ = 0;
   std::uint64_t edge_count_ = 0;
 };

@@ -271,7 +271,7 @@ TEST_F(Command, TensorNodesRunInAPopulationAndUnrollOnConversion) {
       R"("shape": [2], "activation": "square", "operands": [{"source": "x", "shape": [2]}]}]})";
   put("squares.json", member);
   put("squares.jsonl", member + "\n" + member + "\n");
-  EXPECT_EQ(output_of("echo 2,3 | dagmill run squares.jsonl -"), "9,9\n");
+  EXPECT_EQ(output_of("echo 2,3 | dagmill run squares.jsonl -"), "9\n9\n");
   EXPECT_THAT(output_of("dagmill convert squares.json --unroll -o a.json && cat a.json"),
               HasSubstr(R"("dagmill": 1)"));
   EXPECT_EQ(output_of("echo 2,3 | dagmill run a.json -"), "9\n");

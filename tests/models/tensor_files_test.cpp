@@ -120,6 +120,18 @@ TEST_F(TensorFile, BinaryErrorsGiveThePlaceAndTheCause) {
   }
 }
 
+TEST_F(TensorFile, ManyHugeWindowsAreRefused) {
+  std::string nodes;
+  for (int i = 0; i < 10'000; ++i) {
+    nodes += (i == 0 ? R"({"id": "n)" : R"(, {"id": "n)") + std::to_string(i);
+    nodes += R"(", "op": "pool", "pooling": "max", "shape": [1], "kernel": [4000001],
+      "padding": [2000000], "operands": [{"source": "x", "shape": [1]}]})";
+  }
+  const std::string text =
+      R"({"dagmill": 2, "inputs": 1, "outputs": [], "nodes": [)" + nodes + "]}";
+  EXPECT_THAT([&] { load(put("a.json", text)); }, fails_with("taps, which is the limit"));
+}
+
 TEST_F(TensorFile, ClaimedValuesTakeNoMemory) {
   const Model model = load(put("a.json", R"({"dagmill": 2, "inputs": 1, "outputs": ["a[999999999]"],
     "nodes": [{"id": "a", "op": "map", "shape": [1000000000],

@@ -123,10 +123,10 @@ TEST(OnnxIntegerInputs, AreNeverRounded) {
   EXPECT_EQ(y(1, 0), 30);
 }
 
-// [rows, 4, 1, 1] from images, by more edges than could be unrolled.
+// [rows, 1024, 1, 1] from images, by more edges than could be unrolled.
 std::string large_features(GraphWriter& g, std::int64_t rows) {
-  const std::string x = g.input({rows, 4, 500, 500});
-  const std::string kernel = g.reals({4, 4, 25, 25}, std::vector(10'000, 0.5F));
+  const std::string x = g.input({rows, 1024, 45, 45});
+  const std::string kernel = g.reals({1024, 1024, 1, 1}, std::vector(1 << 20, 0.5F));
   return g.node("GlobalAveragePool", {g.node("Conv", {x, kernel})});
 }
 
@@ -134,13 +134,18 @@ TEST(OnnxSize, ANetworkTooLargeToUnrollIsReadAtAnyKindOfBatch) {
   for (const std::int64_t rows : {kRows, std::int64_t{1}, std::int64_t{16}}) {
     GraphWriter g;
     const std::string features = large_features(g, rows);
-    const std::string flat = rows == kRows ? g.node("Squeeze", {features})
-                                           : g.node("Reshape", {features, g.integers({rows, 4})});
+    const std::string flat = rows == kRows
+                                 ? g.node("Squeeze", {features})
+                                 : g.node("Reshape", {features, g.integers({rows, 1024})});
     const Model model = g.import(flat);
-    EXPECT_EQ(model.input_count(), 1'000'000);
-    EXPECT_EQ(model.output_count(), 4);
+    EXPECT_EQ(model.input_count(), 1024 * 45 * 45);
+    EXPECT_EQ(model.output_count(), 1024);
     EXPECT_EQ(model.architecture().tensor_nodes().size(), 2);
-    EXPECT_TRUE(refuses([&] { Backpropagator{model}; }, "unrolled, the network has"));
+    const Matrix<double> x(1, model.input_count());
+    const Matrix<double> y(1, model.output_count());
+    std::vector<double> gradient(model.architecture().parameter_count());
+    EXPECT_TRUE(refuses([&] { Backpropagator(model).gradient(x, y, gradient); },
+                        "unrolled, the network has"));
   }
 }
 
@@ -154,7 +159,7 @@ TEST(OnnxSize, TheLogitsOfALargeClassifierAreFoundWithoutRunningIt) {
     }
     const Architecture architecture =
         g.import(g.node("ArgMax", {scores}, {{"axis", 1}})).architecture();
-    ASSERT_EQ(architecture.data().logits.size(), 4);
+    ASSERT_EQ(architecture.data().logits.size(), 1024);
     const std::uint32_t logit = architecture.data().logits[0].index();
     const auto takes_logarithm = [&](const Node& node) {
       return node.first_value == logit &&
