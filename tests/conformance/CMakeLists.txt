@@ -2,13 +2,14 @@
 # code on the harness.
 
 add_library(conformance_suite OBJECT
-  backend.cpp calls_test.cpp classes_test.cpp gradient_test.cpp members_test.cpp numbers_test.cpp
-  panels_test.cpp ways_test.cpp weights_test.cpp)
+  backend.cpp calls_test.cpp classes_test.cpp gradient_test.cpp members_test.cpp mixed_networks.cpp
+  numbers_test.cpp panels_test.cpp stages_test.cpp ways_test.cpp weights_test.cpp)
 dagmill_configure_tests(conformance_suite)
 
 if(DAGMILL_SANITIZE)
   # Only the parts that compute, and io for the names of columns, to keep the build short.
-  set(library graph reference generate io compile compile_gradients cpu_kernels runtime train)
+  set(library graph reference layers generate io compile compile_gradients compile_stages cpu_kernels
+    runtime train)
   list(TRANSFORM library PREPEND dagmill_)
 else()
   target_sources(conformance_suite PRIVATE definition_test.cpp)
@@ -87,10 +88,11 @@ foreach(seed IN LISTS seeds)
     ENVIRONMENT "DAGMILL_HARNESS_SEED=${seed};DAGMILL_REQUIRE_CUDA=1" LABELS sanitized)
 endforeach()
 
-# For plant_bugs.sh: the float32 kernels from a copy of their sources, which it changes.
+# For plant_bugs.sh: the float32 and stage kernels from a copy of their sources, which it changes.
 set(planted "${CMAKE_CURRENT_BINARY_DIR}/planted")
-set_source_files_properties("${planted}/kernels/cuda/float32.cu" PROPERTIES GENERATED ON)
-add_executable(planted_tests EXCLUDE_FROM_ALL "${planted}/kernels/cuda/float32.cu")
+set(planted_sources "${planted}/kernels/cuda/float32.cu" "${planted}/kernels/cuda/stages.cu")
+set_source_files_properties(${planted_sources} PROPERTIES GENERATED ON)
+add_executable(planted_tests EXCLUDE_FROM_ALL ${planted_sources})
 target_link_libraries(planted_tests PRIVATE ${simulated} GTest::gtest_main)
 target_include_directories(planted_tests PRIVATE "${planted}")
 compile_for_harness(planted_tests)

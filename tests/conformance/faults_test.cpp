@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "tests/conformance/mixed_networks.hpp"
 #include "tests/conformance/simulated.hpp"
 
 namespace dagmill::conformance {
@@ -68,6 +69,51 @@ TEST_F(Simulated, EachFailureIsADeviceErrorAndLeaksNothing) {
     for (auto now = sweep(); now != kept && growths < 4; now = sweep(), ++growths) kept = now;
     EXPECT_LT(growths, 4);
   }
+}
+
+TEST_F(Simulated, StagesOutliveEachFailureAndLeakNothing) {
+  const Model model = wide_convolution(2, 2, 1);
+  Backend backend = gpu(CudaKernel::wave);
+  backend.options.tuning.staging = Staging::staged;
+  const Rows inputs = backend.rows(2, model.input_count());
+  const Rows want = backend.evaluate(model, inputs);
+  const std::size_t held = cuda_on_cpu::usage().device_bytes;
+  for (const Fault fault : {Fault::allocation, Fault::launch, Fault::copy}) {
+    for (int successes = 0; successes == 0 || cuda_on_cpu::fault_happened(); ++successes) {
+      cuda_on_cpu::inject(fault, successes);
+      try {
+        EXPECT_TRUE(has_same_bits(backend.evaluate(model, inputs), want));
+        EXPECT_TRUE(fault == Fault::allocation || !cuda_on_cpu::fault_happened()) << successes;
+      } catch (const DeviceError&) {
+        EXPECT_TRUE(cuda_on_cpu::fault_happened());
+      }
+      EXPECT_EQ(cuda_on_cpu::usage().device_bytes, held);
+    }
+  }
+}
+
+TEST_F(Simulated, LowMemoryMeansFewerFrames) {
+  const Model model = wide_convolution(8, 8, 1);
+  Backend backend = gpu(CudaKernel::shared_tile);
+  backend.options.tuning.staging = Staging::staged;
+  backend.options.tuning.racing = Racing::off;
+  backend.rows_on_device = true;
+  const Evaluator evaluator(model, backend.options);
+  const Rows inputs = backend.rows(300, model.input_count());
+  const auto launches_and_outputs = [&] {
+    const std::size_t before = cuda_on_cpu::activity().launches[0];
+    Rows outputs = backend.evaluate(evaluator, inputs);
+    return std::pair(cuda_on_cpu::activity().launches[0] - before, outputs);
+  };
+  const auto [launches, want] = launches_and_outputs();
+  EXPECT_LE(launches, evaluator.summary().stages + 3);
+
+  // The frames of all rows take as much as the inputs and the outputs.
+  const std::size_t row_bytes = (inputs.values().size() + want.values().size()) * sizeof(float);
+  cuda_on_cpu::properties(0).memory_bytes = cuda_on_cpu::usage().device_bytes + row_bytes * 3 / 2;
+  const auto [more_launches, got] = launches_and_outputs();
+  EXPECT_GT(more_launches, launches);
+  EXPECT_TRUE(has_same_bits(got, want));
 }
 
 TEST_F(Simulated, TrainingOutlivesEachFailureAndLeaksNothing) {

@@ -8,12 +8,13 @@ build=${1:-build}
 copy=$build/tests/conformance/planted/kernels/cuda
 tests='*RandomNetworks/cuda*128_float32:*AnyBatchSize/cuda*128_float32:*RandomNetworks/cuda_row*32'
 tests+=':EveryPanelKernel*cuda_shared_tile*'
+tests+=':*StagesMatch*/cuda*128_float32'
 
 # Whether the suite passes after the sed script $2 has changed the file $1, if there is one.
 passes_with() {
   rm -rf "$copy"
   mkdir -p "$copy"
-  cp "$kernels"/*.cuh "$kernels/float32.cu" "$copy"
+  cp "$kernels"/*.cuh "$kernels"/{float32,stages}.cu "$copy"
   rm "$copy/platform.cuh"
   if [[ $# -gt 0 ]]; then
     sed -i -z -E "$2" "$copy/$1"
@@ -42,3 +43,4 @@ expect_caught "one row too many in a partial tile" tile.cuh 's/row \+ i >= rows/
 expect_caught "the row kernel skips a column" waves.cuh 's/column = rank.thread;/column = rank.thread + 1;/'
 expect_caught "bf16x3 leaves out a term" strips.cuh 's/pair = 2 \* kTerms - 2/pair = kTerms - 1/'
 expect_caught "an infinity crosses a panel's zeros" strips.cuh 's/half == 0 && /half < 0 \&\& /'
+expect_caught "a stage takes a path's first number for padding" stages.cuh 's/offset < 0/offset <= 0/'

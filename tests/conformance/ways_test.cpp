@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "tests/conformance/backend.hpp"
-#include "tests/conformance/device_memory.hpp"
+#include "tests/conformance/device_rows.hpp"
 
 namespace dagmill::conformance {
 namespace {
@@ -107,37 +107,6 @@ TEST_P(OneGpu, CodeForEachWaveGivesTheSameBits) {
   EXPECT_NE(evaluator.listing(CompiledForm::ptx).find(".entry wave1("), std::string::npos);
   EXPECT_TRUE(has_same_bits(backend_.evaluate(evaluator, inputs), want));
 }
-
-// Rows and room for outputs that stay on the GPU.
-class DeviceRows {
- public:
-  DeviceRows(const Rows& inputs, std::size_t members, std::size_t outputs)
-      : result_(members * inputs.rows(), outputs),
-        from_(upload(inputs.values().data(), inputs.values().size_bytes())),
-        to_(upload(result_.values().data(), result_.values().size_bytes())),
-        inputs{{static_cast<double*>(from_.get()), inputs.rows(), inputs.columns(),
-                inputs.columns(), Memory::cuda()},
-               members,
-               0},
-        outputs{{static_cast<double*>(to_.get()), inputs.rows(), outputs, outputs, Memory::cuda()},
-                members} {
-    fetch();
-  }
-
-  const Rows& fetch() {
-    download(result_.values().data(), to_.get(), result_.values().size_bytes());
-    return result_;
-  }
-
- private:
-  Rows result_;
-  std::shared_ptr<void> from_;
-  std::shared_ptr<void> to_;
-
- public:
-  StackView<const double> inputs;
-  StackView<double> outputs;
-};
 
 TEST_P(OneGpu, ACapturedCallKeepsItsWeightsWhenTheModelChangesAndGoes) {
   const Model model = random_dag({.seed = 4});
