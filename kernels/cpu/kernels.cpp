@@ -61,10 +61,7 @@ HWY_INLINE void run_groups(const Job<T>& job, Tile<T, kRows> tile, Run run, bool
       DAGMILL_BACKWARD_OPS(DAGMILL_CASE)
 #undef DAGMILL_CASE
   }
-  if (needs_second_pass(kind)) {
-    finish_nodes(job, tile, kind_index, groups[0].first_node,
-                 groups[0].first_node + groups.size() * kind.width);
-  }
+  finish_groups(job, tile, groups);
 }
 
 #include "kernels/cpu/stage.inc"

@@ -15,6 +15,9 @@ namespace dagmill::cpu {
 /// A stage's tiles have from one to so many cache lines in a slot.
 inline constexpr std::size_t kMostTileLines = 4;
 
+/// The fewest groups of a step of windows.
+inline constexpr std::size_t kFewestWindows = 8;
+
 /// An input or an output of a body.
 struct Transfer {
   std::uint32_t slot;
@@ -26,12 +29,16 @@ struct Step {
     load,     ///< Transfers, along one path.
     compute,  ///< Groups of one kind.
     resume,   ///< The same for sums that start from what their targets hold, and not from a bias.
-    store,    ///< Transfers.
+    /// Sums or maxima of one node and one fan-in, whose sources are addresses in the frame. It
+    /// spares the copy of an input that has only one reader, as in pooling. From the first group's
+    /// offsets on, the sources and weights of all lie tap by tap.
+    window,
+    store,  ///< Transfers.
   };
 
   Action action;
   std::uint32_t parts;  ///< A bit for each part of the outputs that needs it.
-  std::uint32_t path;
+  std::uint32_t path;   ///< For a window, where the paths of its taps start in `tap_paths`.
   std::uint32_t first;
   std::uint32_t count;
 };
@@ -47,7 +54,8 @@ template <typename T>
 struct PathView {
   using Index = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
 
-  const std::uint32_t* starts;  ///< Where each vector's fragments start, and then the end.
+  /// Where each vector's fragments start, and then the end. Each has at least one.
+  const std::uint32_t* starts;
   const Fragment* fragments;
   /// For each lane, the loaded lane that it takes, or -1 for none. The first shuffle takes none.
   const Index* shuffles;
@@ -59,6 +67,7 @@ struct StageJob {
   Job<T> job;  ///< Its program has no waves, runs or outputs.
   std::span<const Step> steps;
   const Transfer* transfers;
+  const std::uint32_t* tap_paths;
   const PathView<T>* paths;
 };
 

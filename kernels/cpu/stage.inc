@@ -1,24 +1,40 @@
 // Takes a tile of a stage's lanes from the frame, through its body, and back.
 
+// A fragment, ready for many inputs.
+template <typename Tag>
+struct Picker {
+  using T = hn::TFromD<Tag>;
+  static constexpr hn::RebindToSigned<Tag> kIndexTag{};
+
+  Picker() = default;
+  HWY_INLINE Picker(const PathView<T>& path, Fragment fragment, const T* frame)
+      : origin(frame + fragment.offset) {
+    const auto lanes = hn::LoadU(kIndexTag, path.shuffles + fragment.shuffle);
+    shuffle = hn::IndicesFromVec(Tag(), hn::Max(lanes, hn::Zero(kIndexTag)));
+    takes = hn::RebindMask(Tag(), hn::Lt(hn::Set(kIndexTag, -1), lanes));
+  }
+
+  [[nodiscard]] HWY_INLINE hn::Vec<Tag> pick(std::uint32_t address, hn::Vec<Tag> others) const {
+    return select(takes, hn::TableLookupLanes(hn::LoadU(Tag(), origin + address), shuffle), others);
+  }
+
+  const T* origin;
+  decltype(hn::IndicesFromVec(Tag(), hn::Zero(kIndexTag))) shuffle;
+  hn::Mask<Tag> takes;
+};
+
 // So many fragments of each vector of a tile, for many inputs. The first round fills all lanes.
 template <bool kIsFirst, std::size_t kFragments, typename TileType, typename T>
 HWY_INLINE void load_round(TileType tile, const PathView<T>& path, const std::uint32_t* starts,
                            std::uint32_t done, std::span<const Transfer> inputs, const T* frame) {
   constexpr auto kTag = TileType::kTag;
-  constexpr hn::RebindToSigned<decltype(kTag)> kIndexTag;
   constexpr std::size_t kCount = TileType::kVectors * kFragments;
-  const T* origins[kCount];
-  decltype(hn::IndicesFromVec(kTag, hn::Zero(kIndexTag))) shuffles[kCount];
-  hn::Mask<decltype(kTag)> takes[kCount];
+  Picker<typename TileType::Tag> pickers[kCount];
   HWY_UNROLL(16)
   for (std::size_t i = 0; i < kCount; ++i) {
     const std::uint32_t index = starts[i / kFragments] + done + i % kFragments;
-    const Fragment fragment =
-        index < starts[i / kFragments + 1] ? path.fragments[index] : Fragment{0, 0};
-    const auto lanes = hn::LoadU(kIndexTag, path.shuffles + fragment.shuffle);
-    origins[i] = frame + fragment.offset;
-    shuffles[i] = hn::IndicesFromVec(kTag, hn::Max(lanes, hn::Zero(kIndexTag)));
-    takes[i] = hn::RebindMask(kTag, hn::Lt(hn::Set(kIndexTag, -1), lanes));
+    pickers[i] = {path, index < starts[i / kFragments + 1] ? path.fragments[index] : Fragment{0, 0},
+                  frame};
   }
 
   const auto padding = hn::Set(kTag, path.padding);
@@ -30,8 +46,7 @@ HWY_INLINE void load_round(TileType tile, const PathView<T>& path, const std::ui
       auto lanes = kIsFirst ? padding : hn::Load(kTag, home);
       HWY_UNROLL(4)
       for (std::size_t i = vector * kFragments; i < (vector + 1) * kFragments; ++i) {
-        const T* const from = origins[i] + input.address;
-        lanes = select(takes[i], hn::TableLookupLanes(hn::LoadU(kTag, from), shuffles[i]), lanes);
+        lanes = pickers[i].pick(input.address, lanes);
       }
       hn::Store(lanes, kTag, home);
     }
@@ -53,6 +68,61 @@ HWY_NOINLINE void load_inputs(TileType tile, const PathView<T>& path, std::size_
   }
 }
 
+// Takes several nodes at a time, so that they share the work on each fragment.
+template <Op kOp, typename TileType, typename T>
+HWY_NOINLINE void run_windows(const RunContext<TileType>& context, std::span<const Group> groups,
+                              const StageJob<T>& stage, const std::uint32_t* tap_paths,
+                              std::size_t first_lane, const T* frame) {
+  using Vector = typename TileType::Vector;
+  constexpr auto kTag = TileType::kTag;
+  constexpr std::size_t kNodes = kAccumulators / 2;
+  static_assert(kNodes <= kFewestWindows);
+  const RunContext<TileType> run = context;  // A copy that no store can alias.
+  const std::size_t taps = groups[0].fan_in;
+  for (std::size_t next = 0; next < groups.size(); next += kNodes) {
+    const std::size_t first = std::min(next, groups.size() - kNodes);
+    const std::size_t first_node = groups[0].first_node + first;
+    for (std::size_t lane = 0; lane < TileType::kRows; lane += TileType::kLanes) {
+      Vector results[kNodes][1];
+      HWY_UNROLL(8)
+      for (std::size_t i = 0; i < kNodes; ++i) {
+        results[i][0] = hn::Set(kTag, kOp == Op::sum ? run.biases[first_node + i] : -INFINITY);
+      }
+      for (std::size_t tap = 0; tap < taps; ++tap) {
+        const PathView<T>& path = stage.paths[tap_paths[tap]];
+        const std::uint32_t* start = path.starts + (first_lane + lane) / TileType::kLanes;
+        const std::uint32_t* addresses =
+            run.sources + groups[0].sources + tap * groups.size() + first;
+        const T* weights = run.weights + groups[0].weights + tap * groups.size() + first;
+        const auto add = [&](std::size_t i, Vector value) DAGMILL_INLINE_LAMBDA {
+          const Vector weight = hn::Set(kTag, weights[i]);
+          results[i][0] = kOp == Op::sum ? mul_add(weight, value, results[i][0])
+                                         : binary<Op::max>(results[i][0], weight * value);
+        };
+        const Vector padding = hn::Set(kTag, path.padding);
+        const Picker<typename TileType::Tag> picker(path, path.fragments[start[0]], frame);
+        if (start[1] == start[0] + 1) {
+          HWY_UNROLL(8)
+          for (std::size_t i = 0; i < kNodes; ++i) add(i, picker.pick(addresses[i], padding));
+          continue;
+        }
+        Vector values[kNodes];
+        HWY_UNROLL(8)
+        for (std::size_t i = 0; i < kNodes; ++i) values[i] = picker.pick(addresses[i], padding);
+        for (std::uint32_t index = start[0] + 1; index < start[1]; ++index) {
+          const Picker<typename TileType::Tag> more(path, path.fragments[index], frame);
+          HWY_UNROLL(8)
+          for (std::size_t i = 0; i < kNodes; ++i) values[i] = more.pick(addresses[i], values[i]);
+        }
+        HWY_UNROLL(8)
+        for (std::size_t i = 0; i < kNodes; ++i) add(i, values[i]);
+      }
+      HWY_UNROLL(8)
+      for (std::size_t i = 0; i < kNodes; ++i) run.store(first_node + i, lane, results[i]);
+    }
+  }
+}
+
 template <typename TileType, typename T>
 HWY_INLINE void store_outputs(TileType tile, std::span<const Transfer> outputs, T* lanes) {
   for (const Transfer output : outputs) {
@@ -67,7 +137,8 @@ HWY_INLINE void store_outputs(TileType tile, std::span<const Transfer> outputs, 
 template <typename T, std::size_t kLines>
 void run_stage_tile(const StageJob<T>& stage, T* frame, std::size_t first_lane, std::uint32_t parts,
                     T* values) {
-  const Tile<T, kLines * kNarrowTileBytes / sizeof(T)> tile{values};
+  using TileType = Tile<T, kLines * kNarrowTileBytes / sizeof(T)>;
+  const TileType tile{values};
   for (const Step& step : stage.steps) {
     if ((step.parts & parts) == 0) continue;
     if (step.action == Step::Action::load) {
@@ -75,6 +146,15 @@ void run_stage_tile(const StageJob<T>& stage, T* frame, std::size_t first_lane, 
                   {stage.transfers + step.first, step.count}, frame);
     } else if (step.action == Step::Action::store) {
       store_outputs(tile, {stage.transfers + step.first, step.count}, frame + first_lane);
+    } else if (step.action == Step::Action::window) {
+      const std::span groups(stage.job.program.groups + step.first, step.count);
+      const Kind& kind = stage.job.program.kinds[groups[0].kind];
+      const RunContext<TileType> context(stage.job, tile, groups[0].kind, kind, false);
+      (kind.op == Op::sum ? run_windows<Op::sum, TileType, T>
+                          : run_windows<Op::max, TileType, T>)(context, groups, stage,
+                                                               stage.tap_paths + step.path,
+                                                               first_lane, frame);
+      finish_groups(stage.job, tile, groups);
     } else {
       run_groups(stage.job, tile, {step.first, step.count}, step.action == Step::Action::resume);
     }

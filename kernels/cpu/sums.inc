@@ -63,6 +63,8 @@ HWY_INLINE void sum_block(const RunContext<TileType>& run, const Group* groups,
     const T* source = rows.slot(sources[i][edge]);
     const T* edge_weights = weights[i] + static_cast<std::ptrdiff_t>(edge) * edge_stride;
     if constexpr (!kPacked && kNodes > 1) prefetch_theta<kNodes>(weights[i] + edge * kNodes);
+    // A large layer's weights come from far away, and too slowly for the hardware to run ahead.
+    if constexpr (kPacked && kWidth == kMaxWidth) prefetch(edge_weights, 4096);
     typename TileType::Vector values[kVectors];
     HWY_UNROLL(8)
     for (std::size_t vector = 0; vector < kVectors; ++vector) {

@@ -148,6 +148,15 @@ void finish_nodes(const Job<T>& job, Tile<T, kRows> tile, std::uint32_t kind_ind
   }
 }
 
+template <typename T, std::size_t kRows>
+HWY_INLINE void finish_groups(const Job<T>& job, Tile<T, kRows> tile,
+                              std::span<const Group> groups) {
+  const Kind& kind = job.program.kinds[groups[0].kind];
+  if (!needs_second_pass(kind)) return;
+  finish_nodes(job, tile, groups[0].kind, groups[0].first_node,
+               groups[0].first_node + groups.size() * kind.width);
+}
+
 // The first pass over a run of any op but `sum`.
 template <Op kOp, typename TileType>
 HWY_NOINLINE void run_op(const RunContext<TileType>& context, std::span<const Group> groups) {

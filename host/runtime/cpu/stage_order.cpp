@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <numeric>
 #include <tuple>
 
@@ -35,6 +36,7 @@ class Orderer {
         kinds_(kinds),
         block_slots_(block_slots),
         layer_of_(groups.size(), kNone),
+        window_of_(groups.size(), kNone),
         parts_of_(graph.input_count + groups.size()),
         is_done_(graph.input_count + groups.size()),
         batch_level_(groups.size()),
@@ -42,6 +44,7 @@ class Orderer {
 
   StageOrder order(std::uint32_t parts) && {
     find_layers();
+    find_windows();
     const std::vector<std::uint32_t> outputs = sorted_outputs();
     order_.part_count = parts > 1 && divide(outputs, parts) ? parts : 1;
     if (order_.part_count == 1) std::ranges::fill(parts_of_, 1);
@@ -57,7 +60,7 @@ class Orderer {
  private:
   // A link that waits to be sorted into steps.
   struct Item {
-    Step step;  // Its `path` is the kind, for groups.
+    Step step;
     std::uint32_t level;
     Link link;
   };
@@ -148,12 +151,46 @@ class Orderer {
     }
   }
 
+  // Nodes that alone read their inputs have the same window if they have one kind and its paths.
+  void find_windows() {
+    std::vector<std::uint32_t> readers(graph_.input_count);
+    const auto count = [&](Ref ref) {
+      if (ref.kind() == Ref::Kind::input) ++readers[ref.index()];
+    };
+    std::ranges::for_each(graph_.outputs, count);
+    for (std::uint32_t group = 0; group < groups_.size(); ++group) {
+      if (layer_of_[group] != kNone) continue;
+      for (const Ref source : sources(group)) count(source);
+    }
+    for (const Layer& layer : layers_) {
+      for (const std::uint32_t value : layer.sources) {
+        if (value < graph_.input_count) ++readers[value];
+      }
+    }
+
+    std::map<std::vector<std::uint32_t>, std::uint32_t> known;
+    for (std::uint32_t group = 0; group < groups_.size(); ++group) {
+      const Kind& kind = kinds_.table[kinds_.kind_of[group]];
+      if (layer_of_[group] != kNone || kind.width > 1 || kind.in_theta != 0 ||
+          (kind.op != Op::sum && kind.op != Op::max)) {
+        continue;
+      }
+      std::vector<std::uint32_t> key = {kinds_.kind_of[group]};
+      for (const Ref source : sources(group)) {
+        if (source.kind() != Ref::Kind::input || readers[source.index()] > 1) break;
+        key.push_back(stage_.inputs[source.index()].path);
+      }
+      if (key.size() == 1 || key.size() <= sources(group).size()) continue;
+      window_of_[group] = known.try_emplace(std::move(key), known.size()).first->second;
+    }
+  }
+
   // By the last layer's sum that each depends on, so that neighbours need the same work.
   [[nodiscard]] std::vector<std::uint32_t> sorted_outputs() const {
     std::vector<std::uint32_t> anchor(graph_.input_count + groups_.size());
     for (std::uint32_t group = 0; group < groups_.size(); ++group) {
       std::uint32_t& own = anchor[graph_.input_count + group];
-      if (layer_of_[group] != kNone || sources(group).size() == 0) {
+      if (layer_of_[group] != kNone || window_of_[group] != kNone || sources(group).size() == 0) {
         own = group;
         continue;
       }
@@ -242,8 +279,10 @@ class Orderer {
 
   void add_alone(std::uint32_t group) {
     if (batch_.size() >= block_slots_) flush();
+    const Link link{group, 0, static_cast<std::uint32_t>(sources(group).size())};
     std::uint32_t level = batch_base_;
     for (const Ref source : sources(group)) {
+      if (window_of_[group] != kNone) break;
       if (source.kind() == Ref::Kind::input) {
         load(source.index());
       } else {
@@ -252,7 +291,10 @@ class Orderer {
     }
     batch_level_[group] = level + 1;
     highest_level_ = std::max(highest_level_, level + 1);
-    add_link({group, 0, static_cast<std::uint32_t>(sources(group).size())}, level + 1);
+    add_link(link, level + 1);
+    if (window_of_[group] == kNone) return;
+    batch_.back().step.action = Action::window;
+    batch_.back().step.path = window_of_[group];
   }
 
   // A sum keeps the order of its edges, so one that lists them otherwise waits for a later block.
@@ -288,8 +330,26 @@ class Orderer {
     }
   }
 
+  // Too few windows of a sort load their inputs like any other node.
+  void undo_rare_windows() {
+    std::map<std::pair<std::uint32_t, std::uint32_t>, std::size_t> counts;
+    for (const Item& item : batch_) {
+      if (item.step.action == Action::window) ++counts[{item.step.path, item.step.parts}];
+    }
+    for (std::size_t i = 0; i < batch_.size(); ++i) {
+      Step& step = batch_[i].step;
+      if (step.action != Action::window || counts[{step.path, step.parts}] >= kFewestWindows)
+        continue;
+      const std::uint32_t group = batch_[i].link.index;
+      step.action = Action::compute;
+      step.path = 2 * kinds_.kind_of[group] + 1;
+      for (const Ref source : sources(group)) load(source.index());
+    }
+  }
+
   // Neighbours of equal length make the loop over their edges predictable.
   void flush() {
+    undo_rare_windows();
     const auto key = [](const Item& item) {
       return std::tuple(item.level, item.step.path, item.step.action, item.step.parts);
     };
@@ -314,7 +374,8 @@ class Orderer {
   std::size_t block_slots_;
 
   std::vector<Layer> layers_;
-  std::vector<std::uint32_t> layer_of_;  // By group.
+  std::vector<std::uint32_t> layer_of_;  // By group, as is the next.
+  std::vector<std::uint32_t> window_of_;
   std::vector<std::uint32_t> parts_of_;  // By `maker_of`, as is the next.
   std::vector<std::uint8_t> is_done_;
   std::vector<std::uint32_t> batch_level_;  // By group. Those of earlier batches are at most...

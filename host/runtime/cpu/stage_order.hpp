@@ -16,8 +16,8 @@ struct Link {
   std::uint32_t edge_count = 0;
 };
 
-/// The order in which a tile does a body's work. A step's `first` and `count` are of links. For
-/// groups, its `path` is twice their kind, plus 1 if these links finish them.
+/// The order in which a tile does a body's work. A step's `first` and `count` are of links. To
+/// compute or resume, its `path` is twice their kind, plus 1 if these links finish them.
 struct StageOrder {
   std::vector<Step> steps;
   std::vector<Link> links;

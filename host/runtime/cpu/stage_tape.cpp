@@ -14,6 +14,10 @@ namespace {
 
 using Action = Step::Action;
 
+// In gathered edges.
+constexpr double kNodeCost = 2;
+constexpr double kTransferCost = 2;
+
 class TapeWriter {
  public:
   TapeWriter(const Stage& stage, const ScalarGraph& graph, const Groups& groups, const Kinds& kinds,
@@ -58,7 +62,7 @@ class TapeWriter {
     return graph_.nodes[groups_[link.index][0]].sources.slice(link.first_edge, link.edge_count);
   }
   static bool has_groups(const Step& step) {
-    return step.action == Action::compute || step.action == Action::resume;
+    return step.action != Action::load && step.action != Action::store;
   }
 
   // Those that it reads or writes.
@@ -70,7 +74,9 @@ class TapeWriter {
       if (step.action == Action::store) visit(value_index(graph_, graph_.outputs[link.index]));
       if (!has_groups(step)) continue;
       for (const std::uint32_t node : groups_[link.index]) visit(graph_.input_count + node);
-      if (std::exchange(last, sources_of(link)) == sources_of(link)) continue;
+      if (step.action == Action::window ||
+          std::exchange(last, sources_of(link)) == sources_of(link))
+        continue;
       for (const Ref source : graph_.refs(last)) visit(value_index(graph_, source));
     }
   }
@@ -125,10 +131,10 @@ class TapeWriter {
   }
 
   void add_step(const Step& step) {
-    constexpr double kTransferCost = 1.5;
     tape_.steps.push_back(step);
     tape_.steps.back().first = static_cast<std::uint32_t>(
         has_groups(step) ? program_.groups.size() : tape_.transfers.size());
+    if (step.action == Action::window) return add_windows(links_of(step));
     for (const Link& link : links_of(step)) {
       if (has_groups(step)) {
         add_group(link, step.path, &link != links_of(step).data());
@@ -144,8 +150,30 @@ class TapeWriter {
     }
   }
 
+  void add_windows(std::span<const Link> links) {
+    const auto node_of = [&](const Link& link) { return groups_[link.index][0]; };
+    for (const Link& link : links) {
+      program_.groups.push_back({.sources = static_cast<std::uint32_t>(program_.sources.size()),
+                                 .weights = static_cast<std::uint32_t>(program_.weight_refs.size()),
+                                 .first_node = static_cast<std::uint32_t>(program_.targets.size()),
+                                 .fan_in = link.edge_count,
+                                 .kind = 2 * kinds_.kind_of[link.index] + 1});
+      program_.targets.push_back(give_slot(graph_.input_count + node_of(link)));
+      tape_.lane_cost += kNodeCost + kTransferCost * link.edge_count;
+    }
+    tape_.steps.back().path = static_cast<std::uint32_t>(tape_.tap_paths.size());
+    for (std::uint32_t tap = 0; tap < links[0].edge_count; ++tap) {
+      for (const Link& link : links) {
+        const ScalarNode& node = graph_.nodes[node_of(link)];
+        const Port port = stage_.inputs[graph_.refs(node.sources)[tap].index()];
+        if (&link == links.data()) tape_.tap_paths.push_back(port.path);
+        program_.sources.push_back(port.address);
+        program_.weight_refs.push_back(graph_.refs(node.weights)[tap]);
+      }
+    }
+  }
+
   void add_group(const Link& link, std::uint32_t kind, bool follows_another) {
-    constexpr double kNodeCost = 2;
     const std::span<const std::uint32_t> nodes = groups_[link.index];
     Group group{.sources = static_cast<std::uint32_t>(program_.sources.size()),
                 .weights = add_weights(link, program_.kinds[kind]),
@@ -248,6 +276,7 @@ CutPath<T>::CutPath(const Path& path, std::size_t vector_lanes)
       if (found != next) shuffles_.resize(next);
       fragments_.push_back({lowest, found});
     }
+    if (fragments_.size() == starts_.back()) fragments_.push_back({0, 0});
   }
   starts_.push_back(static_cast<std::uint32_t>(fragments_.size()));
 }

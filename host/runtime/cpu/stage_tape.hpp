@@ -12,6 +12,7 @@ struct StageTape {
   Program program;  ///< Its groups are links. It is bound to the stage's θ and uniforms.
   std::vector<Step> steps;
   std::vector<Transfer> transfers;
+  std::vector<std::uint32_t> tap_paths;
   std::uint32_t part_count = 1;
   double lane_cost = 0;  ///< In gathered edges.
 };

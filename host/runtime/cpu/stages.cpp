@@ -192,6 +192,7 @@ class StageBackend final : public BackendOf<StageBackend<T>> {
       cpu::StageJob<T> job{{tape.program.view(), weights_[index].data(), nullptr},
                            tape.steps,
                            tape.transfers.data(),
+                           tape.tap_paths.data(),
                            paths_.data()};
       T* const values =
           reinterpret_cast<T*>(thread_scratch(tape.program.slot_count * cpu::kWideTileBytes));
