@@ -100,9 +100,9 @@ std::optional<ScalarGraph> chain_sums(const ScalarGraph& graph, std::uint32_t mo
       inputs = std::max<std::size_t>(inputs, source.index() + 1);
     }
   }
-  // Two blocks and two links of each chain are alive at once.
-  if (sums >= most_values / 2) return std::nullopt;
-  const std::size_t block_inputs = most_values / 2 - sums;
+  // Two blocks and a link of each chain are alive at once.
+  if (sums + 2 > most_values) return std::nullopt;
+  const std::size_t block_inputs = (most_values - sums) / 2;
   const std::size_t blocks = (inputs + block_inputs - 1) / block_inputs;
   if (blocks < 3 || edges < kFewestLinkEdges * blocks * sums) return std::nullopt;
   return Chainer(graph, inputs, blocks).chain();

@@ -9,7 +9,8 @@
 //   runs    wave s - 1;
 //   stores  the outputs of wave s - 2.
 //
-// So an input or an output takes a slot only while the waves need it.
+// So an input or an output takes a slot only while the waves need it. Unlike in other programs, a
+// node may overwrite a source that it alone reads.
 
 #include "kernels/cuda/kernels.hpp"
 

@@ -35,12 +35,17 @@ class Mixer {
     return std::move(*this).model({{kMixedOutputs}, std::move(outputs)});
   }
 
-  Model wide(std::int64_t channels, std::int64_t outputs, double density) && {
+  Model wide_convolution(std::int64_t channels, std::int64_t outputs, double density) && {
     const Tensor x = net_.add_input("x", {1, channels, 3, 3});
     const Tensor w = weights({outputs, channels, 3, 3}, 9 * channels, density);
     const Tensor y =
         net_.convolve(x, w, weights({outputs}, 1), {.padding = {1}}, 1, Activation::tanh);
     return std::move(*this).model(net_.add(y, x.slice(1, 0, outputs)));
+  }
+
+  Model wide_attention(std::int64_t tokens, std::int64_t heads) && {
+    const Tensor x = net_.add_input("x", {tokens, 2});
+    return std::move(*this).model(attention(x, x, heads));
   }
 
  private:
@@ -176,9 +181,8 @@ class Mixer {
   }
 
   // With no mask, a causal one, or one that the row's inputs decide.
-  Tensor attention(const Tensor& x, const Tensor& input) {
+  Tensor attention(const Tensor& x, const Tensor& input, std::int64_t heads) {
     const std::int64_t tokens = x.extent(0);
-    const std::int64_t heads = 1 + below(2);
     const std::int64_t width = std::array{2, 3, 8}[below(3)];
     const auto project = [&] {
       return dense(x, heads * width).reshape({tokens, heads, width}).move_axis(0, 1);
@@ -212,7 +216,7 @@ class Mixer {
       case 2:
         return below(2) == 0 ? with_scalars(x) : net_.add(x, weights(x.shape(), 4));
       default:
-        return net_.add(x, attention(x, input));
+        return net_.add(x, attention(x, input, 1 + below(2)));
     }
   }
 
@@ -226,7 +230,11 @@ class Mixer {
 Model mixed_network(std::uint64_t seed) { return Mixer(seed).mixed(); }
 
 Model wide_convolution(std::int64_t channels, std::int64_t outputs, double density) {
-  return Mixer(0).wide(channels, outputs, density);
+  return Mixer(0).wide_convolution(channels, outputs, density);
+}
+
+Model wide_attention(std::int64_t tokens, std::int64_t heads) {
+  return Mixer(0).wide_attention(tokens, heads);
 }
 
 }  // namespace dagmill::conformance

@@ -17,4 +17,6 @@ Model mixed_network(std::uint64_t seed);
 /// 0.
 Model wide_convolution(std::int64_t channels, std::int64_t outputs, double density);
 
+Model wide_attention(std::int64_t tokens, std::int64_t heads);
+
 }  // namespace dagmill::conformance

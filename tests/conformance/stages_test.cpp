@@ -121,9 +121,10 @@ TEST_P(EveryDevice, StagesAreCompiledAgainOnlyForOtherZeros) {
   expect_after(wide_convolution(6, 5, 1).checkpoint(), 2);
 }
 
-// One fits shared memory only as chains, and the other has too few groups for a card.
+// The first has too few groups for a card. The others fit shared memory only on a second tape.
 TEST_P(OneGpu, EveryWayToRunAWideStageGivesTheSameBits) {
-  for (const Model& model : {wide_convolution(400, 12, 0.1), wide_convolution(64, 8, 1)}) {
+  for (const Model& model :
+       {wide_convolution(64, 8, 1), wide_convolution(512, 12, 0.1), wide_attention(20, 48)}) {
     Backend backend = with_staging(backend_);
     const Rows inputs = backend.rows(2, model.input_count());
     const Rows want = backend.evaluate(model, inputs);

@@ -91,7 +91,7 @@ class Planner {
       add_blocks(shaped(CudaKernel::cached_tile, bytes));
       Plan by_waves = shaped(CudaKernel::wave, bytes);
       add(by_waves);
-      if (may_split_groups(by_waves)) {
+      if (groups_give_under(by_waves, 8 * kWarp)) {
         Plan other_form = by_waves;
         other_form.form = takes_nodes(by_waves.form) ? form(CudaKernel::wave) : Form::gather_jobs;
         other_form.block_threads = block_threads(other_form);
@@ -233,7 +233,7 @@ class Planner {
     if (plan.kernel == CudaKernel::wave && is_stage()) {
       // Smaller blocks spread a narrow wave over more multiprocessors.
       return static_cast<int>(std::bit_floor(static_cast<unsigned>(
-          std::clamp<double>(multiprocessor_threads(plan), 2 * kWarp, kWaveKernelThreads))));
+          std::clamp<double>(spread(plan, wave_threads(plan)), 2 * kWarp, kWaveKernelThreads))));
     }
     if (plan.kernel == CudaKernel::wave) return kWaveKernelThreads;
     double blocks = 1;
@@ -257,9 +257,7 @@ class Planner {
                .slot_count = profile_.slot_count},
               tape_,
               kernel == CudaKernel::wave ? card_.l2_bytes / 2 : 0};
-    if (may_split_groups(plan) && multiprocessor_threads(plan) < kWarp) {
-      plan.form = Form::gather_jobs;
-    }
+    if (groups_give_under(plan, kWarp)) plan.form = Form::gather_jobs;
     plan.block_threads = block_threads(plan);
     if (!has_shared_values(kernel) || is_stage()) return plan;
 
@@ -287,17 +285,18 @@ class Planner {
            plan.tile_bytes / kPackBytes;
   }
 
-  // The threads with work on each multiprocessor, in a typical wave of the wave kernel.
-  [[nodiscard]] double multiprocessor_threads(const Plan& plan) const {
-    return wave_threads(plan) * static_cast<double>(tiles(plan.tile_bytes)) / card_.multiprocessors;
+  // What a multiprocessor gets in the wave kernel, of so many threads for each tile.
+  [[nodiscard]] double spread(const Plan& plan, double threads) const {
+    return threads * static_cast<double>(tiles(plan.tile_bytes)) / card_.multiprocessors;
   }
 
-  // A stage with few lanes may give each node of a group threads of its own.
-  [[nodiscard]] bool may_split_groups(Plan plan) const {
-    constexpr double kBusyThreads = 256;
-    plan.form = Form::grouped;
+  // Whether a stage's register groups leave a multiprocessor with fewer threads than this. Then
+  // each of their nodes may do better with threads of its own.
+  [[nodiscard]] bool groups_give_under(const Plan& plan, double threads) const {
+    const double full_groups = (profile_.nodes - profile_.groups) / (kMaxWidth - 1);
     return is_stage() && plan.kernel == CudaKernel::wave && has_groups() &&
-           profile_.slot_count <= kMostSharedSlots && multiprocessor_threads(plan) < kBusyThreads;
+           profile_.slot_count <= kMostSharedSlots &&
+           spread(plan, full_groups * plan.tile_bytes / kPackBytes) < threads;
   }
 
   // How many blocks with values in shared memory a multiprocessor has room for, and tiles for.

@@ -24,10 +24,11 @@ class PortWriter {
 
   StageTape write() && {
     follow_values();
+    hand_slots_on();
     for (std::uint32_t value = 0; value < lives_.size(); ++value) {
       if (lives_[value].first == kNever) continue;
       steps_[lives_[value].first].born.push_back(value);
-      steps_[lives_[value].last].dying.push_back(value);
+      if (!lives_[value].has_heir) steps_[lives_[value].last].dying.push_back(value);
     }
     program_.slot_count = 0;
     for (const Step& step : steps_) add_step(step);
@@ -53,6 +54,9 @@ class PortWriter {
     std::uint32_t first = kNever;
     std::uint32_t last = 0;
     std::uint32_t slot = 0;
+    std::uint32_t uses = 0;
+    std::uint32_t inherits_from = kNever;
+    bool has_heir = false;
   };
   struct Step {
     std::vector<std::uint32_t> born;  // Inputs come first.
@@ -65,6 +69,7 @@ class PortWriter {
     Life& life = lives_[value];
     life.first = std::min(life.first, step - 1);
     life.last = std::max(life.last, step);
+    ++life.uses;
   }
 
   void follow_values() {
@@ -91,6 +96,25 @@ class PortWriter {
     }
   }
 
+  // A node on its own may overwrite a source that nothing else reads, as a link of a chain does.
+  void hand_slots_on() {
+    for (const Group& group : program_.groups) {
+      if (program_.kinds[group.kind].width > 1 || group.fan_in == 0) continue;
+      const std::uint32_t source = sources_[group.sources];
+      if (lives_[source].uses > 1) continue;
+      lives_[source].has_heir = true;
+      lives_[program_.input_count + group.first_node].inherits_from = source;
+    }
+  }
+
+  std::uint32_t slot_for(const Life& life) {
+    if (life.inherits_from != kNever) return lives_[life.inherits_from].slot;
+    if (free_slots_.empty()) return program_.slot_count++;
+    const std::uint32_t slot = free_slots_.back();
+    free_slots_.pop_back();
+    return slot;
+  }
+
   void mark_step() {
     ports_.steps.push_back({static_cast<std::uint32_t>(ports_.loads.size()),
                             static_cast<std::uint32_t>(ports_.stores.size())});
@@ -100,9 +124,7 @@ class PortWriter {
     mark_step();
     std::vector<std::uint32_t> inputs;
     for (const std::uint32_t value : step.born) {
-      if (free_slots_.empty()) free_slots_.push_back(program_.slot_count++);
-      lives_[value].slot = free_slots_.back();
-      free_slots_.pop_back();
+      lives_[value].slot = slot_for(lives_[value]);
       if (value < program_.input_count) inputs.push_back(value);
     }
     add_loads(std::move(inputs));
@@ -171,27 +193,33 @@ std::vector<StageTape> make_stage_tapes(const Stage& stage, const Body& body,
                                         std::span<const Path> paths,
                                         std::span<const std::uint32_t> path_starts, int group_width,
                                         const Card& card) {
-  const auto lay_out = [&](ScalarGraph graph) {
+  const auto lay_out = [&](ScalarGraph graph, ScheduleGoal goal) {
     Program program = schedule(std::move(graph), {.group_width = group_width,
                                                   .in_place_parameters = body.in_place_parameters,
-                                                  .goal = {.fewest_waves = true},
+                                                  .goal = goal,
                                                   .needs_grids = body.in_place_parameters > 0});
     body.rebase(program);
     return PortWriter(std::move(program), stage, paths, path_starts).write();
   };
   std::vector<StageTape> tapes;
-  tapes.push_back(lay_out(body.graph));
-
-  // Links share no sources, and a group does well enough from L2.
+  tapes.push_back(lay_out(body.graph, {.fewest_waves = true}));
   const Program& program = *tapes[0].tape.program;
   const auto fitting = static_cast<std::uint32_t>(card.block_shared_bytes / kBandBytes);
-  if (program.slot_count <= fitting || stage.weight_stride ||
-      2 * program.grouped_edge_count > program.edge_count) {
-    return tapes;
-  }
-  if (std::optional<ScalarGraph> chained = chain_sums(body.graph, fitting)) {
-    StageTape narrow = lay_out(std::move(*chained));
-    if (narrow.tape.program->slot_count <= fitting) tapes.push_back(std::move(narrow));
+  if (program.slot_count <= fitting) return tapes;
+
+  const auto add_if_it_fits = [&](StageTape narrow) {
+    const std::uint32_t slots = narrow.tape.program->slot_count;
+    if (slots <= fitting) tapes.push_back(std::move(narrow));
+    return slots <= fitting;
+  };
+  if (stage.weight_stride) {
+    add_if_it_fits(lay_out(body.graph, {}));  // The heads take turns.
+  } else if (2 * program.grouped_edge_count < program.edge_count) {
+    // Links share no sources, so groups stay whole. The rest of the body may need room too.
+    for (const std::uint32_t room : {fitting, fitting / 8 * 7, fitting / 4 * 3}) {
+      std::optional<ScalarGraph> chained = chain_sums(body.graph, room);
+      if (!chained || add_if_it_fits(lay_out(std::move(*chained), {.fewest_waves = true}))) break;
+    }
   }
   return tapes;
 }
