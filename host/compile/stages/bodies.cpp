@@ -58,6 +58,7 @@ Function function_of(const Architecture& architecture, const TensorNode& node) {
 
 const char* role_of(const Unit& unit, const Fusion& fusion) {
   if (unit.tensor == nullptr) return "nodes";
+  if (unit.is_copy) return "copy";
   if (fusion.weight_stride) return "attention";
   if (unit.tensor->has_window()) return unit.tensor->is_convolution() ? "convolution" : "pooling";
   if (is_product(*unit.tensor)) return "product";
@@ -134,10 +135,8 @@ class BodyBuilder {
 
   void add_convolution(const Unit& unit) {
     const TensorNode& node = *unit.tensor;
-    Shape image_axes = counting(0, node.operands[0].rank());
-    std::erase(image_axes, 1);
     const std::int64_t terms = node.operands[1].extent(1);
-    const Tensor sources = bring_window(node, image_axes).reshape({-1, 1, terms});
+    const Tensor sources = bring_window(node).reshape({-1, 1, terms});
     const Shape shape = {sources.extent(0), node.shape.back() / sources.extent(0)};
     add_node(builder_,
              {.kind = Kind::reduce,
@@ -162,7 +161,7 @@ class BodyBuilder {
     const Reduce reduce =
         node.pooling == Pooling::max ? Reduce::max : (is_even ? Reduce::mean : Reduce::sum);
 
-    const Tensor sources = bring_window(node, unit.split.position_axes());
+    const Tensor sources = bring_window(node);
     const Shape shape = {sources.extent(0)};
     const Tensor no_bias({1}, Ref::zero());
     const Tensor ones = Tensor::strided({1, sources.extent(1)}, {0, 0}, Ref::one());
@@ -179,29 +178,49 @@ class BodyBuilder {
              {});
   }
 
-  // [channels, taps].
-  Tensor bring_window(const TensorNode& node, const Shape& image_axes) {
-    const Sliding sliding(node);
+  // Gives a pattern a port for each tap. Where the image lies in one piece, the taps that meet no
+  // padding share a path, which then need be listed only once.
+  void add_taps(const TensorNode& node, const Sliding& sliding, Placed& pattern) {
     const bool pads_with_lowest = node.kind == Kind::pool && node.pooling == Pooling::max;
-    const Grid grid(units_, node.operands[0], image_axes);
-    std::vector<Placed> patterns;
-    for (const std::vector<Ref>& pattern : grid.patterns) patterns.push_back({places_of(pattern)});
+    const std::vector<Place>& image = pattern.places;
+    const bool is_whole =
+        node.kind != Kind::transposed_convolution &&
+        std::ranges::adjacent_find(image, [](Place place, Place next) {
+          return next.address != place.address + 1 || next.row_stride != place.row_stride;
+        }) == image.end();
+    const std::vector<std::int64_t> reach = sliding.reach_of_taps();
+    const std::vector<std::int64_t> firsts = sliding.taps_at(Shape(sliding.positions().size()));
+    std::optional<std::pair<Port, std::int64_t>> inner;  // With its first element.
 
-    std::vector<Place> places(fusion_.positions);
+    std::vector<Place> places;
     for (std::int64_t tap = 0; tap < sliding.tap_count(); ++tap) {
-      const std::vector<std::int64_t> path = sliding.path_of(tap);
-      const bool is_read = pads_with_lowest || std::ranges::max(path) >= 0;
-      for (Placed& pattern : patterns) {
-        std::optional<Port>& port = pattern.ports.emplace_back();
-        if (!is_read) continue;
-        auto next = places.begin();
-        for (std::size_t image = 0; image < pattern.places.size(); image += sliding.image_size()) {
-          for (const std::int64_t element : path) {
-            *next++ = element < 0 ? kPaddingPlace : pattern.places[image + element];
-          }
-        }
-        port = paths_.port(places, fusion_.row_lanes(), pads_with_lowest);
+      std::optional<Port>& port = pattern.ports.emplace_back();
+      if (reach[tap] == 0 && !pads_with_lowest) continue;
+      const bool is_inner = is_whole && reach[tap] == volume(sliding.positions());
+      if (is_inner && inner) {
+        port = inner->first;
+        port->address += static_cast<std::uint32_t>(firsts[tap] - inner->second);
+        continue;
       }
+      places.clear();
+      const std::vector<std::int64_t> path = sliding.path_of(tap);
+      for (std::size_t start = 0; start < image.size(); start += sliding.image_size()) {
+        for (const std::int64_t element : path) {
+          places.push_back(element < 0 ? kPaddingPlace : image[start + element]);
+        }
+      }
+      port = paths_.port(places, fusion_.row_lanes(), pads_with_lowest);
+      if (is_inner) inner = {*port, firsts[tap]};
+    }
+  }
+
+  // [channels, taps].
+  Tensor bring_window(const TensorNode& node) {
+    const Sliding sliding(node);
+    const Grid grid = grid_of_image(units_, node);
+    std::vector<Placed> patterns;
+    for (const std::vector<Ref>& pattern : grid.patterns) {
+      add_taps(node, sliding, patterns.emplace_back(Placed{places_of(pattern)}));
     }
 
     std::vector<Ref> refs;

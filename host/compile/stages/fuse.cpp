@@ -10,6 +10,7 @@
 #include "host/compile/stages/grid.hpp"
 #include "host/graph/nodes.hpp"
 #include "host/graph/shapes.hpp"
+#include "host/graph/sliding.hpp"
 #include "kernels/program.hpp"
 
 namespace dagmill::stages {
@@ -51,11 +52,51 @@ double edges_of(const Unit& unit) {
   return edges;
 }
 
+// How far apart two elements lie, if that is within one channel of one buffer.
+std::optional<std::int64_t> distance(const Units& units, Ref from, Ref to) {
+  if (from.kind() == Ref::Kind::input && to.kind() == Ref::Kind::input) {
+    return std::int64_t{to.index()} - from.index();
+  }
+  const Unit* unit = units.producer(from);
+  if (unit == nullptr || !unit->varies || !unit->holds(to)) return std::nullopt;
+  const Split::Cell first = unit->cell(from);
+  const Split::Cell second = unit->cell(to);
+  if (first.channel != second.channel) return std::nullopt;
+  return second.position - first.position;
+}
+
+// Each tap reads the whole image, so a scattered one had better be gathered only once. And a large
+// kernel needs a path for each tap, unless its image is in one piece and has a border.
+bool gains_from_a_copy(const Units& units, const TensorNode& node) {
+  constexpr std::int64_t kFewTaps = 4;
+  constexpr std::int64_t kManyTaps = 49;
+  const Sliding sliding(node);
+  const std::int64_t positions = volume(sliding.positions());
+  const std::vector<std::int64_t> reach = sliding.reach_of_taps();
+  const std::int64_t reads = std::accumulate(reach.begin(), reach.end(), std::int64_t{0});
+  if (reads < 2 * sliding.image_size() && sliding.tap_count() <= kFewTaps) return false;
+  const bool is_large = sliding.tap_count() > kManyTaps && node.kind == Kind::convolution &&
+                        positions >= kManyPositions;
+  if (is_large && std::ranges::min(reach) < positions) return true;
+
+  const Grid grid = grid_of_image(units, node);
+  return std::ranges::any_of(grid.patterns, [&](const std::vector<Ref>& pattern) {
+    std::size_t jumps = 0;
+    for (std::size_t i = 1; i < pattern.size(); ++i) {
+      const std::optional<std::int64_t> step = distance(units, pattern[i - 1], pattern[i]);
+      if (is_large ? step != 1 : !step && grid.patterns.size() > 1) return true;
+      jumps += step && *step >= 0 && *step <= 2 ? 0 : 1;
+    }
+    return 4 * jumps > pattern.size();
+  });
+}
+
 class Fuser {
  public:
-  explicit Fuser(Units& units) : units_(units), is_arbitrary_(units.all().size()) {}
+  explicit Fuser(Units& units) : units_(units) {}
 
   void add(Unit& unit) {
+    is_arbitrary_.resize(units_.all().size());
     unit.split = choose_split(unit);
     const Traits traits = traits_of(unit);
     const std::vector<std::uint32_t> sources = stages_read_by(unit);
@@ -330,7 +371,12 @@ std::optional<std::uint32_t> in_place_stride(const Units& units, const Unit& uni
 std::vector<Fusion> fuse(Units& units) {
   Fuser fuser(units);
   for (Unit& unit : units.all()) {
-    if (unit.is_live && unit.varies) fuser.add(unit);
+    if (!unit.is_live || !unit.varies) continue;
+    if (unit.tensor != nullptr && unit.tensor->has_window() &&
+        gains_from_a_copy(units, *unit.tensor)) {
+      if (Unit* copy = units.copy_image(unit)) fuser.add(*copy);
+    }
+    fuser.add(unit);
   }
   return std::move(fuser).finish();
 }

@@ -108,6 +108,12 @@ Grid::Grid(const Units& units, const Tensor& operand, const Shape& position_axes
   }
 }
 
+Grid grid_of_image(const Units& units, const TensorNode& node) {
+  const std::int64_t rank = node.operands[0].rank();
+  const Shape axes = counting(rank - std::ssize(node.window.kernel), rank);
+  return {units, node.operands[0], node.is_convolution() ? joined({0}, axes) : axes};
+}
+
 Grid grid_of(const Units& units, const Unit& unit, const Tensor& operand) {
   const Tensor own = operand.without_broadcast();
   Shape shape = own.shape();

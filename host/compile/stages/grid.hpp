@@ -24,6 +24,9 @@ struct Grid {
   std::vector<Channel> channels;
 };
 
+/// The first operand of a node with a window, with an image's elements as positions.
+Grid grid_of_image(const Units& units, const TensorNode& node);
+
 /// What a unit reads of one of its operands at each of its positions. The channels are in the order
 /// of `operand.without_broadcast()`. It is not for a window.
 Grid grid_of(const Units& units, const Unit& unit, const Tensor& operand);

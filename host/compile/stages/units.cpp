@@ -6,6 +6,7 @@
 
 #include "host/graph/nodes.hpp"
 #include "host/graph/shapes.hpp"
+#include "host/graph/sliding.hpp"
 
 namespace dagmill::stages {
 
@@ -51,6 +52,9 @@ Units::Units(const Architecture& architecture) : architecture_(architecture) {
              .value_count = static_cast<std::uint32_t>(volume(node.shape))});
       });
 
+  units_.reserve(units_.size() +
+                 std::ranges::count_if(architecture.tensor_nodes(), &TensorNode::has_window));
+
   for (const Ref output : architecture.outputs()) {
     if (const Unit* unit = producer(output)) units_[index_of(*unit)].is_live = true;
   }
@@ -80,6 +84,38 @@ void Units::add(Unit unit) {
   last.scalars = {last.scalars.data(), last.scalars.size() + 1};
   last.value_count += unit.value_count;
   last.reads.insert(last.reads.end(), unit.reads.begin(), unit.reads.end());
+}
+
+// Pooling with a kernel of one element is a copy.
+Unit* Units::copy_image(Unit& reader) {
+  TensorNode node = *reader.tensor;
+  TensorNode copy{.kind = TensorNode::Kind::pool,
+                  .operands = {node.operands[0]},
+                  .window = {.kernel = Shape(node.window.kernel.size(), 1)},
+                  .pooling = Pooling::padded_mean,
+                  .name = node.name};
+  if (node.kind == TensorNode::Kind::convolution && !node.window.ceil_mode) {
+    copy.window.padding = std::exchange(node.window.padding, {0});
+    copy.window.end_padding = std::exchange(node.window.end_padding, {});
+  }
+  const Shape& image = node.operands[0].shape();
+  copy.shape = joined(extents(image, 0, std::ssize(image) - std::ssize(node.window.kernel)),
+                      Sliding(copy).positions());
+  const std::uint32_t first = units_.back().first_value + units_.back().value_count;
+  if (std::cmp_greater(volume(copy.shape), limits::kValues - first)) return nullptr;
+
+  node.operands[0] = Tensor(copy.shape, Ref::value(first));
+  const auto count = static_cast<std::uint32_t>(volume(copy.shape));
+  units_.push_back({.tensor = &own_nodes_.emplace_back(std::move(copy)),
+                    .first_value = first,
+                    .value_count = count,
+                    .varies = true,
+                    .is_live = true,
+                    .is_copy = true,
+                    .reads = reader.reads});
+  reader.tensor = &own_nodes_.emplace_back(std::move(node));
+  reader.reads.push_back(index_of(units_.back()));
+  return &units_.back();
 }
 
 const Unit* Units::producer(Ref ref) const {

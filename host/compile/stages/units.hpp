@@ -2,6 +2,7 @@
 
 // The pieces that `partition` sorts into stages, and how they read each other.
 
+#include <deque>
 #include <span>
 #include <vector>
 
@@ -49,7 +50,8 @@ struct Unit {
   std::uint32_t value_count = 0;
   bool varies = false;
   bool is_live = false;
-  std::vector<std::uint32_t> reads{};  ///< Earlier units, in rising order.
+  bool is_copy = false;  ///< Whether it is not in the architecture, but from `copy_image`.
+  std::vector<std::uint32_t> reads{};  ///< Other units, in rising order.
 
   // For those that are live and vary:
   Split split{};
@@ -72,6 +74,11 @@ class Units {
   [[nodiscard]] std::uint32_t index_of(const Unit& unit) const {
     return static_cast<std::uint32_t>(&unit - units_.data());
   }
+  /// Makes a unit with a window read a copy of its image, laid out in the window's own order. A
+  /// convolution's copy has its padding as a border. Returns the copy, which is the last unit, or
+  /// null if the network has no room for more values.
+  Unit* copy_image(Unit& reader);
+
   /// Null for what is not a node's value.
   [[nodiscard]] const Unit* producer(Ref ref) const;
   [[nodiscard]] bool varies(Ref ref) const;
@@ -106,7 +113,8 @@ class Units {
   void add(Unit unit);
 
   const Architecture& architecture_;
-  std::vector<Unit> units_;
+  std::vector<Unit> units_;  // With room for the copies, so that none ever moves.
+  std::deque<TensorNode> own_nodes_;
   mutable std::size_t last_found_ = 0;
 };
 
