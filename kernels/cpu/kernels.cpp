@@ -89,15 +89,17 @@ void run_tiles(const Job<T>& job, MatrixView<const T> inputs, MatrixView<T> outp
   }
 }
 
-template <typename T>
+template <typename T, std::size_t kLine = kNarrowTileBytes / sizeof(T)>
 constexpr Kernels<T> kKernels = {
-    &run_tiles<T, 1>,
-    &run_tiles<T, kNarrowTileBytes / sizeof(T)>,
-    &run_tiles<T, kWideTileBytes / sizeof(T)>,
-    &run_tiles<T, kWidestTileBytes / sizeof(T)>,
-    &add_patches<T>,
-    {kFullLanes<T>,
-     {&run_stage_tile<T, 1>, &run_stage_tile<T, 2>, &run_stage_tile<T, 3>, &run_stage_tile<T, 4>}}};
+    .single_row = &run_tiles<T, 1>,
+    .narrow = &run_tiles<T, kLine>,
+    .wide = &run_tiles<T, kWideTileBytes / sizeof(T)>,
+    .widest = &run_tiles<T, kWidestTileBytes / sizeof(T)>,
+    .add_patches = &add_patches<T>,
+    .stage = {.vector_lanes = kFullLanes<T>,
+              .single_lane = &run_stage_tile<T, 1>,
+              .by_lines = {&run_stage_tile<T, kLine>, &run_stage_tile<T, 2 * kLine>,
+                           &run_stage_tile<T, 3 * kLine>, &run_stage_tile<T, 4 * kLine>}}};
 
 constexpr InstructionSet named(const char* name) {
   return {name, kKernels<float>, kKernels<double>};

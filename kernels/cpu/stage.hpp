@@ -80,6 +80,8 @@ using StageKernel = void (*)(const StageJob<T>& stage, T* frame, std::size_t fir
 template <typename T>
 struct StageKernels {
   std::size_t vector_lanes;
+  /// For a lane 0 that is alone. Where it can, its vectors go across nodes.
+  StageKernel<T> single_lane;
   std::array<StageKernel<T>, kMostTileLines> by_lines;  ///< For 1, 2, ... cache lines.
 };
 

@@ -134,10 +134,10 @@ HWY_INLINE void store_outputs(TileType tile, std::span<const Transfer> outputs, 
   }
 }
 
-template <typename T, std::size_t kLines>
+template <typename T, std::size_t kLanes>
 void run_stage_tile(const StageJob<T>& stage, T* frame, std::size_t first_lane, std::uint32_t parts,
                     T* values) {
-  using TileType = Tile<T, kLines * kNarrowTileBytes / sizeof(T)>;
+  using TileType = Tile<T, kLanes>;
   const TileType tile{values};
   for (const Step& step : stage.steps) {
     if ((step.parts & parts) == 0) continue;

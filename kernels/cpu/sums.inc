@@ -122,8 +122,13 @@ HWY_INLINE void sum_across_nodes(const RunContext<Tile<T, 1>>& run, const Group*
   for (std::size_t i = 0; i < kGroups; ++i) {
     sources[i] = run.sources + groups[i].sources;
     weights[i] = run.weights + groups[i].weights;
+    T resumed[kWidth];
+    for (std::size_t node = 0; run.resumes && node < kWidth; ++node) {
+      resumed[node] = *run.tile.slot(run.targets[groups[i].first_node + node]);
+    }
+    const T* starts = run.resumes ? resumed : run.biases + groups[i].first_node;
     for (std::size_t vector = 0; vector < kVectors; ++vector) {
-      sums[i][vector] = hn::LoadU(kTag, run.biases + groups[i].first_node + vector * kLanes);
+      sums[i][vector] = hn::LoadU(kTag, starts + vector * kLanes);
     }
   }
 

@@ -84,7 +84,7 @@ struct RunContext {
   std::ptrdiff_t edge_stride;
   T low;
   T high;
-  bool resumes;  // Whether sums start from what their targets hold. Never for a single row.
+  bool resumes;  // Whether sums start from what their targets hold.
 };
 
 template <Activation kActivation, typename T>

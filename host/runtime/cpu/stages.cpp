@@ -204,7 +204,8 @@ class StageBackend final : public BackendOf<StageBackend<T>> {
         const std::size_t line = tile * deal.lines / deal.tiles;
         const std::uint64_t parts = ((std::uint64_t{1} << share_parts) - 1) << share * share_parts;
         job.job.theta = frame + row * stage.weight_stride.value_or(0);
-        kernels_.by_lines[(tile + 1) * deal.lines / deal.tiles - line - 1](
+        const std::size_t lines = (tile + 1) * deal.lines / deal.tiles - line;
+        (rows * stage.positions == 1 ? kernels_.single_lane : kernels_.by_lines[lines - 1])(
             job, frame, row * stage.row_lanes + line * kLineLanes,
             static_cast<std::uint32_t>(parts), values);
       }
