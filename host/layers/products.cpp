@@ -1,5 +1,6 @@
 // Matrix products, and the operations that slide a window: convolution and pooling.
 
+#include <algorithm>
 #include <utility>
 
 #include "dagmill/tensor_builder.hpp"
@@ -23,6 +24,26 @@ void check_convolution(const Tensor& x, const Tensor& weights, std::int64_t grou
     refuse("weights of shape ", to_string(weights.shape()), " in ", groups,
            " group(s) cannot convolve a tensor of shape ", to_string(x.shape()));
   }
+}
+
+// Turns a border of the constant 0, as a separate padding leaves it, into the window's own.
+Tensor absorb_border(Tensor x, Window& window) {
+  if (x.is_placeholder() || x.is_strided() || x.size() == 0 || window.ceil_mode) return x;
+  Sliding(x.shape(), window, false);  // Refuses a window that does not fit.
+  if (window.end_padding.empty()) window.end_padding = window.padding;
+  for (Shape* padding : {&window.padding, &window.end_padding}) {
+    const bool is_front = padding == &window.padding;
+    padding->resize(window.kernel.size(), padding->front());
+    for (std::int64_t axis = 2; axis < x.rank(); ++axis) {
+      for (; x.extent(axis) > 1; ++(*padding)[axis - 2]) {
+        const Tensor edge = x.slice(axis, is_front ? 0 : x.extent(axis) - 1, 1);
+        if (edge.at(0) != Ref::zero() || std::ranges::count(edge.refs(), Ref::zero()) < edge.size())
+          break;
+        x = x.slice(axis, is_front ? 1 : 0, x.extent(axis) - 1);
+      }
+    }
+  }
+  return x;
 }
 
 // `weights` is [outputs, channels / groups * taps].
@@ -85,7 +106,8 @@ Tensor TensorBuilder::convolve(const Tensor& x, const Tensor& weights,
   check_convolution(x, weights, groups, false);
   require_sum(function);
   window.kernel = extents(weights.shape(), 2, weights.rank());
-  return record(convolution(Kind::convolution, x, weights.reshape({weights.extent(0), -1}),
+  const Tensor image = absorb_border(x, window);
+  return record(convolution(Kind::convolution, image, weights.reshape({weights.extent(0), -1}),
                             bias.value_or(constant(0)), std::move(window)),
                 function)
       .move_axis(-1, 1);

@@ -26,7 +26,7 @@ struct Transfer {
 
 struct Step {
   enum class Action : std::uint8_t {
-    load,     ///< Transfers, along one path.
+    load,     ///< Transfers along one path, by rising address.
     compute,  ///< Groups of one kind.
     resume,   ///< The same for sums that start from what their targets hold, and not from a bias.
     /// Sums or maxima of one node and one fan-in, whose sources are addresses in the frame. It
@@ -60,6 +60,7 @@ struct PathView {
   /// For each lane, the loaded lane that it takes, or -1 for none. The first shuffle takes none.
   const Index* shuffles;
   T padding;
+  std::span<const std::int32_t> offsets;  ///< The path itself. Padding is negative.
 };
 
 template <typename T>

@@ -53,6 +53,28 @@ HWY_INLINE void load_round(TileType tile, const PathView<T>& path, const std::ui
   }
 }
 
+// For as many inputs at consecutive addresses as a vector has lanes, where the lanes lie far apart.
+template <typename TileType, typename T>
+HWY_INLINE void load_transposed(TileType tile, const PathView<T>& path, std::size_t first_lane,
+                                const Transfer* inputs, const T* frame) {
+  constexpr auto kTag = TileType::kTag;
+  for (std::size_t first = 0; first < TileType::kRows; first += TileType::kLanes) {
+    typename TileType::Vector square[TileType::kLanes];
+    HWY_UNROLL(16)
+    for (std::size_t i = 0; i < TileType::kLanes; ++i) {
+      const std::size_t lane = first_lane + first + i;
+      square[i] = lane < path.offsets.size() && path.offsets[lane] >= 0
+                      ? hn::LoadU(kTag, frame + inputs[0].address + path.offsets[lane])
+                      : hn::Set(kTag, path.padding);
+    }
+    transpose(kTag, square);
+    HWY_UNROLL(16)
+    for (std::size_t i = 0; i < TileType::kLanes; ++i) {
+      hn::Store(square[i], kTag, tile.slot(inputs[i].slot) + first);
+    }
+  }
+}
+
 template <typename TileType, typename T>
 HWY_NOINLINE void load_inputs(TileType tile, const PathView<T>& path, std::size_t first_lane,
                               std::span<const Transfer> inputs, const T* frame) {
@@ -62,6 +84,16 @@ HWY_NOINLINE void load_inputs(TileType tile, const PathView<T>& path, std::size_
     most = std::max(most, starts[i + 1] - starts[i]);
   }
   if (most <= 1) return load_round<true, 1>(tile, path, starts, 0, inputs, frame);
+
+  constexpr std::size_t kSide = TileType::kLanes;
+  if (most > 2 && inputs.size() >= kSide &&
+      inputs.back().address - inputs.front().address + 1 == inputs.size()) {
+    for (std::size_t next = 0; next < inputs.size(); next += kSide) {
+      load_transposed(tile, path, first_lane, &inputs[std::min(next, inputs.size() - kSide)],
+                      frame);
+    }
+    return;
+  }
   load_round<true, 2>(tile, path, starts, 0, inputs, frame);
   for (std::uint32_t done = 2; done < most; done += 2) {
     load_round<false, 2>(tile, path, starts, done, inputs, frame);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <tuple>
 
 #include "host/compile/plan.hpp"
 #include "host/compile/stages/grid.hpp"
@@ -145,8 +144,16 @@ class Fuser {
   // The positions that an operand brings along.
   struct Heritage {
     Shape axes;
-    bool is_meant;  // And not merely every axis.
+    bool is_meant;       // And not merely every axis.
+    std::uint32_t rank;  // Of the producer's stage.
     std::int64_t positions = 1;
+
+    // Among like numbers of positions, only the latest stage can be joined.
+    [[nodiscard]] bool beats(const Heritage& other) const {
+      if (is_meant != other.is_meant) return is_meant;
+      if (positions > 2 * other.positions) return true;
+      return 2 * positions >= other.positions && rank > other.rank;
+    }
   };
 
   // Of the first `rank` axes, those along which a step from the operand's middle leads to another
@@ -162,7 +169,8 @@ class Fuser {
     const Unit* producer = units_.producer(operand.at(middle));
     if (producer == nullptr || !producer->varies) return std::nullopt;
 
-    Heritage heritage{.is_meant = !is_arbitrary_[units_.index_of(*producer)]};
+    Heritage heritage{.is_meant = !is_arbitrary_[units_.index_of(*producer)],
+                      .rank = states_[producer->stage].rank};
     Shape steps(rank);
     for (std::int64_t axis = 0; axis < rank; ++axis) {
       if (operand.extent(axis) == 1) continue;
@@ -200,10 +208,7 @@ class Fuser {
     std::optional<Heritage> best;
     for (const Tensor& operand : node.operands) {
       const std::optional<Heritage> heritage = heritage_of(operand, rank);
-      if (heritage && (!best || std::tie(heritage->is_meant, heritage->positions) >
-                                    std::tie(best->is_meant, best->positions))) {
-        best = heritage;
-      }
+      if (heritage && (!best || heritage->beats(*best))) best = heritage;
     }
     // Sparse weights are only read whole.
     if (node.is_weighted() && node.operands[1].is_sparse()) {

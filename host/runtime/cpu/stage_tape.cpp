@@ -148,6 +148,9 @@ class TapeWriter {
                                    stage_.output_address + link.index * stage_.output_stride});
       }
     }
+    if (step.action == Action::load) {
+      std::ranges::sort(std::span(tape_.transfers).last(step.count), {}, &Transfer::address);
+    }
   }
 
   void add_windows(std::span<const Link> links) {
@@ -246,7 +249,9 @@ StageTape make_stage_tape(const Stage& stage, const Body& body, int group_width,
 
 template <typename T>
 CutPath<T>::CutPath(const Path& path, std::size_t vector_lanes)
-    : shuffles_(vector_lanes, -1), padding_(static_cast<T>(path.padding())) {
+    : shuffles_(vector_lanes, -1),
+      padding_(static_cast<T>(path.padding())),
+      offsets_(path.offsets) {
   constexpr std::uint32_t kTaken = ~std::uint32_t{0};  // As padding is from the start.
   HashIndex known;
   for (std::size_t first = 0; first < path.offsets.size() + kFrameAlignment;

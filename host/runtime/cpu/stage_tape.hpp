@@ -25,10 +25,11 @@ template <typename T>
 class CutPath {
  public:
   CutPath() = default;
+  /// The path must outlive it.
   CutPath(const Path& path, std::size_t vector_lanes);
 
   [[nodiscard]] PathView<T> view() const {
-    return {starts_.data(), fragments_.data(), shuffles_.data(), padding_};
+    return {starts_.data(), fragments_.data(), shuffles_.data(), padding_, offsets_};
   }
 
  private:
@@ -36,6 +37,7 @@ class CutPath {
   std::vector<Fragment> fragments_;
   std::vector<typename PathView<T>::Index> shuffles_;
   T padding_ = 0;
+  std::span<const std::int32_t> offsets_;
 };
 
 }  // namespace dagmill::cpu
