@@ -9,7 +9,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
-PARTS = ("workloads", "small", "density", "batch", "challenge", "budgets")
+PARTS = ("workloads", "small", "density", "batch", "challenge", "networks", "budgets")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -31,7 +31,7 @@ def main() -> int:
     root = Path(__file__).resolve().parent.parent
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("workloads", nargs="*", help="such as radix or dense:widths=8x16x4; by default, all")
+    add("workloads", nargs="*", help="such as radix, vgg16:width=8 or my.onnx; by default, all")
     add("--parts", type=lambda text: text.split(","), help=f"of {','.join(PARTS)}")
     add("--peers", default="", help="a regular expression for the peers to run")
     add("--budgets", default="", help="a regular expression for the groups of budgets")
@@ -43,14 +43,19 @@ def main() -> int:
     options = parser.parse_args()
     options.build = options.build.resolve()
     options.out = options.out or options.build / "results"
-    options.parts = options.parts or (PARTS[:2] if options.workloads else PARTS)
-    if unknown := set(options.parts) - set(PARTS):
+    if unknown := set(options.parts or ()) - set(PARTS):
         parser.error(f"there is no part called {unknown.pop()}")
     if not (options.build / "bench" / "dagmill_suite").exists():
         parser.error(f"{options.build} has no benchmarks; bench/README.md says how to build them")
 
     prepare_process(options.build, options.stock_mkl)
     from harness.comparison import Comparison
+    from harness.real_networks import is_network
+
+    options.networks = [spec for spec in options.workloads if is_network(spec)]
+    options.workloads = [spec for spec in options.workloads if not is_network(spec)]
+    implied = [*PARTS[:2]] * bool(options.workloads) + ["networks"] * bool(options.networks)
+    options.parts = options.parts or implied or PARTS
 
     with tempfile.TemporaryDirectory() as scratch:
         comparison = Comparison(options, Path(scratch))

@@ -15,4 +15,4 @@ dependencies:
   - pytorch-cpu
   - safetensors
   - scipy
-  - pip: [neat-python]
+  - pip: [neat-python, openvino]

@@ -20,7 +20,9 @@ from harness.workload import label, standard_specs
 
 HERE = Path(__file__).resolve().parent
 UNTIMED_STEPS = ("conformance", "sanitizer", "python")
-STEPS = (*UNTIMED_STEPS, "defaults", "peers", "variants", "code_size", "challenge", "sweep")
+TIMED_STEPS = ("defaults", "peers", "networks", "variants", "code_size", "challenge", "sweep")
+STEPS = (*UNTIMED_STEPS, *TIMED_STEPS)
+NETWORKS = ("resnet18:density=0.1", "minilm:density=0.1")
 CHAINS = tuple(f"chain:layers={layers}" for layers in (4, 10, 20, 60))
 CHALLENGES = (
     "challenge",
@@ -141,19 +143,39 @@ class Check:
         for spec in CHAINS:
             self.time_suite(spec, "/cuda_baked/large", 3, 20)
 
+    def start_worker(self, spec: str, compiled: bool = False) -> None:
+        folder, device = self.scratch / str(len(self.workers)), self.options.peer_device
+        self.workers.append(Worker(spec, compiled, device, self.programs, folder))
+
     def start_workers(self) -> None:
-        for spec in self.specs:
-            compiles = spec.partition(":")[0] in COMPILED and not self.options.no_compile
-            for compiled in (False, True) if compiles else (False,):
-                folder = self.scratch / str(len(self.workers))
-                device = self.options.peer_device
-                self.workers.append(Worker(spec, compiled, device, self.programs, folder))
+        for spec in self.specs if "peers" in self.options.steps else ():
+            self.start_worker(spec)
+            if spec.partition(":")[0] in COMPILED and not self.options.no_compile:
+                self.start_worker(spec, compiled=True)
+        for spec in self.options.networks if "networks" in self.options.steps else ():
+            self.start_worker(spec)
+
+    def time_worker(self, worker: Worker) -> None:
+        records = worker.measure(time.monotonic() + self.allow(30))
+        self.peers.setdefault(worker.spec, {}).update(records)
+        self.save()
 
     def time_peers(self) -> None:
         for worker in self.workers:
-            records = worker.measure(time.monotonic() + self.allow(30))
-            self.peers.setdefault(worker.spec, {}).update(records)
-            self.save()
+            if worker.spec in self.specs:
+                self.time_worker(worker)
+
+    def networks(self) -> None:
+        """Their workers have exported them."""
+        for worker in self.workers:
+            if worker.spec in self.specs:
+                continue
+            self.time_worker(worker)
+            self.figures.setdefault("networks", {})[worker.spec] = worker.native_spec
+            if worker.native_spec:
+                self.time_suite(worker.native_spec, "/cuda/(1|large)/", 3, 45)
+            else:
+                self.faults[worker.spec] = "it could not be exported and set up"
 
     def python(self) -> None:
         folder = HERE / "python"
@@ -182,13 +204,12 @@ class Check:
         query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
         self.figures["gpu"] = run_limited(query, 20)[1].strip() or "no GPU"
         # Whatever is not timed runs at once; then the machine is quiet.
-        if "peers" in self.options.steps:
-            self.start_workers()
+        self.start_workers()
         with ThreadPoolExecutor() as pool:
             list(pool.map(self.step, UNTIMED_STEPS))
         for worker in self.workers:
             worker.wait_until_ready(self.start + min(120, self.options.limit / 3))
-        for name in STEPS[len(UNTIMED_STEPS) :]:
+        for name in TIMED_STEPS:
             self.step(name)
             self.save()
 
@@ -224,6 +245,7 @@ def main() -> int:
     )
     add("--tests", default="*", help="a GoogleTest filter for the conformance suite")
     add("--challenges", nargs="*", default=CHALLENGES, help="the sizes of the Graph Challenge")
+    add("--networks", nargs="*", default=NETWORKS, help="the real networks, with their sizes")
     add("--no-compile", action="store_true", help="leave out torch.compile, which starts slowly")
     add("--limit", type=float, default=470, help="seconds for the whole check")
     add("--out", type=Path, default=Path(os.environ.get("OUT", "results")))

@@ -47,7 +47,7 @@ def main() -> None:
         torch.onnx.export(network.eval(), (images[:1],), path, verbose=False)
         model = dagmill.load(path)
     facts = model.inspect()
-    print(f"dagmill evaluates {facts['edges_kept']} of {facts['edges']} edges")
+    print(f"dagmill evaluates {facts['edges_kept']} of {facts['edges_stored']} edges")
 
     with torch.inference_mode():
         print(

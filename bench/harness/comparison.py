@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -20,11 +20,14 @@ from harness import budgets, gradients, report
 from harness.bench import Bench
 from harness.contest import CONTENDERS, Contest, load
 from harness.native import run_suite
+from harness.network_contest import NetworkContest
 from harness.peers.tiled import mkl_code_path
+from harness.real_networks import standard_networks
+from harness.runtimes import RUNTIMES
 from harness.timing import Effort, explain, wait_until_idle
 from harness.workload import Workload, label, standard_specs
 
-_LIBRARIES = ("torch", "onnxruntime", "jax", "numba", "neat-python", "python-graphblas")
+_LIBRARIES = ("torch", "onnxruntime", "openvino", "jax", "numba", "neat-python", "python-graphblas")
 _DENSITIES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 1)
 _BATCHES = (1, 8, 64, 512, 4096, 32768, 262144, 1048576)
 _MOST_INPUT_VALUES = 1 << 27
@@ -41,13 +44,13 @@ class Comparison:
         self._quick: bool = options.quick
         self._effort = Effort(0.01, 2, 0.3) if self._quick else Effort()
         self._light_effort = Effort(0.004, 2, 0.1) if self._quick else Effort(0.02, 5, 0.8)
-        self._peers = [
-            name
-            for name in CONTENDERS
-            if name == "dagmill" or re.search(options.peers, name, re.IGNORECASE)
-        ]
+        self._peers = self._chosen(CONTENDERS)
         self.failed = False
         self.figures: dict[str, Any] = {"machine": self._machine(), "peaks": {}, "problems": []}
+
+    def _chosen(self, names: Iterable[str]) -> list[str]:
+        pattern = re.compile(self._options.peers, re.IGNORECASE)
+        return [name for name in names if name == "dagmill" or pattern.search(name)]
 
     def _measure_peaks(self) -> None:
         """A peak is the best that has been seen."""
@@ -91,7 +94,9 @@ class Comparison:
         print(problem, flush=True)
         self.figures["problems"].append(problem)
 
-    def _race(self, part: str, contest: Contest, rows: int, effort: Effort) -> dict[str, Any]:
+    def _race(
+        self, part: str, contest: Contest | NetworkContest, rows: int, effort: Effort
+    ) -> dict[str, Any]:
         result = contest.run(rows, effort)
         self.figures.setdefault(part, []).append(result)
         where = f"{result['spec']}, {rows} rows"
@@ -139,6 +144,16 @@ class Comparison:
                 result["evaluated"] = (
                     result["contenders"]["dagmill"]["rate"] * kept / workload.edges
                 )
+
+    def networks(self) -> None:
+        # Setting a peer up may mean compiling, which must not use up its time to try settings.
+        effort = self._effort if self._quick else Effort(0.2, 5, 20)
+        for spec in self._options.networks or standard_networks(self._quick):
+            with self._guarded(spec), tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+                contest = NetworkContest(spec, Path(folder), self._threads, self._chosen(RUNTIMES))
+                for rows in sorted({1, 16, 32 if self._quick else contest.large_batch}):
+                    self._race("networks", contest, rows, effort)
+                self.figures.setdefault("network_loading", []).append(contest.loading())
 
     def budgets(self) -> None:
         bench = Bench(

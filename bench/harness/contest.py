@@ -10,7 +10,7 @@ import dagmill
 from harness.graph import Floats
 from harness.peers import specialists, tensors, tiled
 from harness.peers.host import Contender, Peer, aligned, use_threads
-from harness.timing import Effort, Entry, Run, explain, race, tune
+from harness.timing import Effort, Entry, Run, explain, race, standings, tune
 from harness.workload import Workload, label
 
 
@@ -81,16 +81,12 @@ class Contest:
             tune(name, them(x, y), check, effort) for name, them in self._contenders.items()
         ]
         race(entries, effort)
-        records = {entry.name: entry.record(workload.edges * rows) for entry in entries}
-        peers = [entry.name for entry in entries if entry.is_peer and entry.samples]
-        fastest = max(peers, key=lambda name: records[name]["rate"], default=None)
-        ours = records["dagmill"]["rate"]
+        result = standings(entries, workload.edges * rows)
+        fastest = result["fastest_peer"]
         return {
             "spec": label(workload.spec),
             "rows": rows,
             "edges": workload.edges,
-            "contenders": records,
-            "fastest_peer": fastest,
-            "peer_evaluated": fastest and work["peer"] / records[fastest]["seconds"],
-            "ratio": ours / records[fastest]["rate"] if ours and fastest else None,
+            **result,
+            "peer_evaluated": fastest and work["peer"] / result["contenders"][fastest]["seconds"],
         }

@@ -22,8 +22,8 @@ class _Figures:
     def rate(self, spec: str, variant: str) -> float:
         return float(self.ours(spec, variant).get("edges", 0))
 
-    def peer(self, spec: str, name: str) -> float:
-        return float(self._peers.get(spec, {}).get(name, {}).get("rate") or 0)
+    def peer(self, spec: str, name: str, figure: str = "rate") -> float:
+        return float(self._peers.get(spec, {}).get(name, {}).get(figure) or 0)
 
     def others(self, kind: str) -> list[tuple[str, dict[str, Any]]]:
         runs = self._suite.items()
@@ -73,6 +73,17 @@ def _paths_row(figures: _Figures, spec: str) -> list[str]:
     ]
 
 
+def _network_row(figures: _Figures, spec: str, native_spec: str) -> list[str]:
+    """In rows a second."""
+    ours = figures.ours(native_spec, "cuda/large").get("seconds")
+    rows = int(native_spec.rpartition("rows=")[2] or 0)
+    cells = [spec, str(rows or "-"), si(ours and rows / ours)]
+    for peer in ("cuBLAS", "TF32"):
+        theirs = figures.peer(spec, peer, "seconds")
+        cells += [si(theirs and rows / theirs), _ratio(theirs, ours or 0)]
+    return [*cells, si(figures.ours(native_spec, "cuda/1").get("seconds"), "s")]
+
+
 def gpu_tables(data: dict[str, Any]) -> dict[str, str]:
     """By name, with that of the defaults first."""
     figures = _Figures(data)
@@ -89,6 +100,10 @@ def gpu_tables(data: dict[str, Any]) -> dict[str, str]:
         "paths": markdown(
             ["Workload", "Host rows", "float64", "1 row", "64 rows", "1,024 rows", "Gradient"],
             (_paths_row(figures, spec) for spec in specs if ":rows=" not in spec),
+        ),
+        "networks": markdown(
+            ["Network", "Rows", "Rows a second", "PyTorch", "Ratio", "With TF32", "Ratio", "1 row"],
+            (_network_row(figures, *specs) for specs in data.get("networks", {}).items()),
         ),
         "code": markdown(
             ["Edges in one kernel", "Rate"],

@@ -13,6 +13,7 @@ from harness.timing import explain
 from harness.workload import Workload
 
 _READY, _DONE = "ready", "done"
+_NETWORK_ROWS = 256
 
 
 def _work(
@@ -22,9 +23,15 @@ def _work(
     warnings.simplefilter("ignore")
     try:
         from harness.peers.gpu import Peers
+        from harness.real_networks import RealNetwork, is_network
 
-        peers = Peers(Workload(spec, programs, folder), compiled, device)
-        pipe.send(_READY)
+        network = RealNetwork(spec) if is_network(spec) else None
+        if network:
+            folder.mkdir()
+            network.save(file := folder / "network.onnx")
+            spec = f"onnx:file={file},rows={network.rows or _NETWORK_ROWS}"
+        peers = Peers(Workload(spec, programs, folder), compiled, device, network)
+        pipe.send((_READY, spec))
         pipe.recv()
         for figure in peers.measure():
             pipe.send(figure)
@@ -39,6 +46,7 @@ class Worker:
     ) -> None:
         context = multiprocessing.get_context("spawn")
         self.spec = spec
+        self.native_spec = ""  # What the C++ programs call the workload, once it is ready.
         self.name = "compile" if compiled else "libraries"
         self._pipe, theirs = context.Pipe()
         arguments = (theirs, spec, compiled, device, programs, folder)
@@ -56,7 +64,9 @@ class Worker:
 
     def wait_until_ready(self, deadline: float) -> None:
         self._state = self._receive(deadline)
-        if self._state != _READY:
+        if isinstance(self._state, tuple):
+            self._state, self.native_spec = self._state
+        else:
             self.stop()
 
     def measure(self, deadline: float) -> dict[str, dict[str, Any]]:

@@ -24,6 +24,10 @@ def _ratio(result: Result) -> str:
     return f"{result['ratio']:.2f}x" if result["ratio"] else "-"
 
 
+def _best_setting(result: Result) -> str:
+    return str(result["contenders"].get(result["fastest_peer"], {}).get("setting", "-"))
+
+
 def summary(result: Result) -> list[str]:
     peer = result["fastest_peer"]
     return [si(_rate(result, "dagmill")), peer or "-", si(_rate(result, peer)), _ratio(result)]
@@ -58,7 +62,7 @@ def _workloads(results: list[Result], peaks: dict[str, float]) -> Iterator[str]:
             [
                 result["spec"],
                 *(si(_rate(result, name)) for name in names),
-                result["contenders"].get(result["fastest_peer"], {}).get("setting", "-"),
+                _best_setting(result),
             ]
             for result in results
         ),
@@ -75,6 +79,32 @@ def _by_batch(title: str, results: list[Result]) -> Iterator[str]:
     yield markdown(
         ["Workload", *(f"{size:,}" for size in sizes)],
         ([spec, *(row.get(size, "-") for size in sizes)] for spec, row in cells.items()),
+    )
+
+
+def _networks(results: list[Result], loading: list[Result]) -> Iterator[str]:
+    names = list(dict.fromkeys(name for result in results for name in result["contenders"]))
+    yield "## Real networks\n\nRates are rows a second, in float32.\n"
+    yield markdown(
+        ["Network", "Rows", *names, "Ratio", "The fastest peer's setting"],
+        (
+            [
+                *(result["spec"], f"{result['rows']:,}"),
+                *(si(_rate(result, name)) for name in names),
+                *(_ratio(result), _best_setting(result)),
+            ]
+            for result in results
+        ),
+    )
+
+    def cost(result: Result, name: str) -> str:
+        record = result["contenders"].get(name)
+        return f"{si(record['seconds'], 's')}, {si(record['bytes'], 'B')}" if record else "-"
+
+    yield "The time and the peak memory to load each one and run its first row.\n"
+    yield markdown(
+        ["Network", "File", *names],
+        ([r["spec"], si(r["file_bytes"], "B"), *(cost(r, n) for n in names)] for r in loading),
     )
 
 
@@ -124,6 +154,8 @@ def _sections(figures: dict[str, Any]) -> Iterator[str]:
                 for r in results
             ),
         )
+    if results := figures.get("networks"):
+        yield from _networks(results, figures.get("network_loading", []))
     if results := figures.get("budgets"):
         yield "## Budgets\n"
         yield markdown(["What", "Through", "Measured", "Budget"], map(_budget_row, results))

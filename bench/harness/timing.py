@@ -113,3 +113,16 @@ def race(entries: list[Entry], effort: Effort) -> None:
         for samples, run in runners:
             wait_until_idle()
             samples.append(sample(run, effort.sample_seconds))
+
+
+def standings(entries: list[Entry], work: float) -> dict[str, Any]:
+    """Each one's record, with rates in `work` a second, and dagmill's over the fastest peer's."""
+    records = {entry.name: entry.record(work) for entry in entries}
+    peers = [entry.name for entry in entries if entry.is_peer and entry.samples]
+    fastest = max(peers, key=lambda name: records[name]["rate"], default=None)
+    ours = records["dagmill"]["rate"]
+    return {
+        "contenders": records,
+        "fastest_peer": fastest,
+        "ratio": ours / records[fastest]["rate"] if ours and fastest else None,
+    }

@@ -10,6 +10,7 @@
 
 #include "bench/native/spec.hpp"
 #include "dagmill/errors.hpp"
+#include "dagmill/evaluator.hpp"
 #include "dagmill/generate.hpp"
 #include "dagmill/io.hpp"
 #include "dagmill/layers.hpp"
@@ -198,6 +199,17 @@ Model single_model(Spec& spec) {
   throw InputError("there is no workload called '" + kind + "'; bench/README.md lists them");
 }
 
+// Such a network may be too large to unroll, so the compiler counts its edges.
+Workload onnx_file(Spec& spec) {
+  const Model model = load(spec.text("file"));
+  Workload workload{.members = {model}, .rows = 64};
+  workload.pattern = random_rows<float>(workload.checked_rows(), model.input_count());
+  for (const LayerSummary& layer : Evaluator(model, {.device = Device::cpu()}).layers()) {
+    workload.edges += static_cast<double>(layer.edges_kept - layer.zeros_kept);
+  }
+  return workload;
+}
+
 double count_edges(const Model& model) {
   const Architecture architecture = unroll(model.architecture());
   std::uint64_t edges = 0;
@@ -241,6 +253,7 @@ Workload make_workload(const std::string& spec) {
   Workload workload = settings.kind() == "population"    ? population(settings)
                       : settings.kind() == "checkpoints" ? checkpoints(settings)
                       : settings.kind() == "challenge"   ? challenge(settings)
+                      : settings.kind() == "onnx"        ? onnx_file(settings)
                       : settings.kind() == "circuit"
                           ? Workload{.members = {circuit(settings)}, .rows = 8192}
                           : Workload{.members = {single_model(settings)}};
@@ -251,6 +264,7 @@ Workload make_workload(const std::string& spec) {
   if (workload.pattern.rows() == 0) {
     workload.pattern = random_rows<float>(kPatternRows, workload.members.front().input_count());
   }
+  if (workload.edges > 0) return workload;
   for (const Model& member : workload.members) workload.edges += count_edges(member);
   return workload;
 }

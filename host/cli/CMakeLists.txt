@@ -6,6 +6,7 @@ add_library(dagmill_cli STATIC
   command_line.cpp
   convert.cpp
   inspect.cpp
+  layer_table.cpp
   networks.cpp
   run.cpp
   terminal.cpp

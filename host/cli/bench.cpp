@@ -6,6 +6,7 @@
 
 #include "dagmill/errors.hpp"
 #include "dagmill/generate.hpp"
+#include "host/cli/layer_table.hpp"
 #include "host/cli/networks.hpp"
 #include "host/cli/terminal.hpp"
 #include "host/cli/verdict.hpp"
@@ -17,11 +18,22 @@ using Table = std::vector<std::vector<std::string>>;
 
 // The edge evaluations that the reference is given at once.
 constexpr double kReferenceEdges = 2e8;
+// In seconds. A call of the reference that takes longer is not repeated.
+constexpr double kSlowCall = 0.3;
 
 std::uint64_t peak_memory() {
   rusage usage = {};
   getrusage(RUSAGE_SELF, &usage);
   return static_cast<std::uint64_t>(usage.ru_maxrss) * 1024;
+}
+
+std::string format_rows(std::size_t rows) {
+  return format_count(rows) + (rows == 1 ? " row" : " rows");
+}
+
+double median(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2];
 }
 
 // The median time of one call. Short calls are timed in runs, so that the clock does not show.
@@ -41,8 +53,7 @@ double median_seconds(double budget, const Call& call) {
       samples.push_back(seconds / static_cast<double>(calls));
     }
   }
-  std::ranges::sort(samples);
-  return samples[samples.size() / 2];
+  return median(std::move(samples));
 }
 
 template <typename T>
@@ -61,8 +72,7 @@ class Benchmark {
     Options options = command_.options;
     options.device = Device::cpu();
     options.tuning.racing = Racing::eager;  // It ends where a long job would, but sooner.
-    const std::uint64_t edges_kept = describe(networks_, options, 1).summary.edges_kept *
-                                     (networks_.checkpoints() ? networks_.members() : 1);
+    const std::uint64_t edges_kept = count_edges_kept(options);
     facts.push_back(
         {"edges", fmt::format("{} stored, {} evaluated for each row",
                               format_count(networks_.edge_count()), format_count(edges_kept))});
@@ -82,24 +92,28 @@ class Benchmark {
             first_rows(is_reference ? std::min(batch, reference_rows) : batch);
         if (inputs.rows < batch && batch != batches_[0]) break;
         progress.update({}, fmt::format("timing {} rows on {}", format_count(inputs.rows), name));
-        Choice choice;
-        do {
-          runner.evaluate(inputs, {.choice = &choice});
-        } while (!choice.settled);
-        verifier.check(runner.evaluate(inputs, {.choice = &choice}), 0, verdict);
+        Choice choice{.settled = is_reference};
+        while (!choice.settled) runner.evaluate(inputs, {.choice = &choice});
+        const Stopwatch checked_call;
+        const StackView<const T> outputs = runner.evaluate(inputs, {.choice = &choice});
+        const double checked_seconds = checked_call.seconds();
+        verifier.check(outputs, 0, verdict);
         if (device.kind == Device::Kind::cuda) {
-          choices.push_back(
-              {format_count(inputs.rows) + (inputs.rows == 1 ? " row" : " rows"), choice.kernel});
+          choices.push_back({format_rows(inputs.rows), choice.kernel});
         }
         if (verdict.agreement.failed_rows > 0) {
           throw Error(fmt::format("{} disagrees with the reference, so nothing is reported: {}.",
                                   name, verdict.describe_worst(networks_)));
         }
-        const double seconds = median_seconds(command_.seconds, [&] { runner.evaluate(inputs); });
+        const double seconds =
+            is_reference && checked_seconds > std::max(command_.seconds, kSlowCall)
+                ? checked_seconds
+                : median_seconds(command_.seconds, [&] { runner.evaluate(inputs); });
         add_timing(device, inputs.rows, seconds,
                    is_reference ? networks_.edge_count() : edges_kept);
       }
       if (is_reference) continue;
+      if (command_.profile) add_profile(name, runner);
       const Agreement& agreement = verdict.agreement;
       if (!agreement.passed()) {
         throw Error(
@@ -118,10 +132,45 @@ class Benchmark {
 
   Table facts;
   Table choices;
+  std::string profiles;
   Table timings = {
       {"device", "rows", "time", "rows/s", "nominal edges/s", "evaluated edges/s", "speed-up"}};
 
  private:
+  // With a matrix of checkpoints, no edge is dropped for its weight.
+  [[nodiscard]] std::uint64_t count_edges_kept(Options options) const {
+    const bool has_many = networks_.checkpoints().has_value();
+    options.tuning.specialize = options.tuning.specialize && !has_many;
+    return Runner<T>(networks_, options).summary().edges_kept *
+           (has_many ? networks_.members() : 1);
+  }
+
+  // A stage's time is its median over some calls.
+  void add_profile(const std::string& device, Runner<T>& runner) {
+    std::vector<std::string> titles;
+    std::vector<std::vector<double>> times;
+    for (const std::size_t batch : batches_) {
+      std::vector<double> seconds;
+      std::vector<std::vector<double>> samples;  // By stage.
+      const Stopwatch total;
+      do {
+        runner.evaluate(first_rows(batch), {.stage_seconds = &seconds});
+        samples.resize(seconds.size());
+        for (std::size_t i = 0; i < seconds.size(); ++i) samples[i].push_back(seconds[i]);
+      } while (!seconds.empty() && total.seconds() < command_.seconds);
+      if (seconds.empty()) {
+        profiles += fmt::format(
+            "\nOn {} the network is one program, so it has no stages to time.\n", device);
+        return;
+      }
+      std::ranges::transform(samples, seconds.begin(), median);
+      titles.push_back(format_rows(batch));
+      times.push_back(std::move(seconds));
+    }
+    profiles +=
+        fmt::format("\nStages on {}:\n{}", device, profile_table(runner.layers(), titles, times));
+  }
+
   // A file's rows are repeated where a batch needs more.
   void choose_rows() {
     const std::size_t columns = networks_.architecture().input_count();
@@ -187,7 +236,7 @@ void report(const BenchCommand& command, const Networks& networks, Table facts) 
   if (command.devices.empty() && devices.size() == 2) facts.push_back({"cuda", "no GPU was found"});
   facts.push_back({"peak memory", format_bytes(peak_memory()) + " on the host, with the rows"});
   print(table(facts, 2) + "\n" + table(benchmark.timings, 1) +
-        (benchmark.choices.empty() ? "" : "\n" + table(benchmark.choices, 2)) +
+        (benchmark.choices.empty() ? "" : "\n" + table(benchmark.choices, 2)) + benchmark.profiles +
         "\nTimes are medians, from rows on the host to outputs on the host.\n");
 }
 
@@ -198,6 +247,9 @@ bool execute(const BenchCommand& command) {
   const Networks networks(command.model);
   const double load_seconds = loading.seconds();
   networks.require_checkpoint();
+  if (command.profile && networks.is_stack()) {
+    throw InputError("--profile takes one model, not a population or a matrix of checkpoints.");
+  }
 
   const Precision precision = networks.precision(command.options);
   const int threads = threads_of(command.options);

@@ -157,13 +157,14 @@ void declare(Syntax& syntax, VerifyCommand& command) {
 void declare(Syntax& syntax, BenchCommand& command) {
   declare_comparison(syntax, command);
   syntax
-      .option("--rows", "N,...", "The batch sizes; by default 1, 64, 1024 and a large one",
+      .option("--rows", "N,...", "The batch sizes; by default 1, 64 and 1024, up to a large one",
               [&](const std::string& text) {
                 command.batches.push_back(Syntax::parse<std::size_t>(text, 1));
               })
       ->delimiter(',')
       ->take_all();
   syntax.number<double>("--seconds", "S", "How long to time each batch (0.3)", command.seconds, 0);
+  syntax.flag("--profile", "Also time each stage of the network", command.profile);
   declare_dialect(syntax, command.input.options);
   declare_formats(syntax, command.model.options);
 }
@@ -273,7 +274,7 @@ ExitStatus parse_and_execute(int argc, const char* const* argv) {
   add_command<BenchCommand>(app, chosen, "bench", "Time the reference, the CPU and the GPU",
                             "bench policy.onnx --rows 1,4096");
   add_command<InspectCommand>(app, chosen, "inspect",
-                              "Show sizes, waves, edges kept, the kernel and licences",
+                              "Show sizes, layers, edges kept, the kernel and licences",
                               "inspect policy.onnx --json");
   add_command<DrawCommand>(app, chosen, "draw", "Draw the graph", "draw genome.json -o genome.svg");
   add_command<ConvertCommand>(

@@ -55,6 +55,7 @@ struct VerifyCommand : Comparison {
 struct BenchCommand : Comparison {
   std::vector<std::size_t> batches;
   double seconds = 0.3;
+  bool profile = false;
 };
 
 struct InspectCommand {

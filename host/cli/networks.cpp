@@ -9,10 +9,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Model with_theta(const Architecture& architecture, std::span<const double> theta) {
-  return {architecture, Checkpoint(std::vector<double>(theta.begin(), theta.end()))};
-}
-
 void protect(const fs::path& output, const fs::path& source, const char* role) {
   const fs::path target = output == "-" ? "/dev/stdout" : output;
   std::error_code error;
@@ -52,8 +48,9 @@ Networks::Networks(const ModelFile& file)
 }
 
 Model Networks::member(std::size_t index) const {
-  return checkpoints_ ? with_theta(architecture(), checkpoints_->view().row(index))
-                      : models_[index];
+  if (!checkpoints_) return models_[index];
+  const std::span<const double> theta = checkpoints_->view().row(index);
+  return {architecture(), Checkpoint(std::vector<double>(theta.begin(), theta.end()))};
 }
 
 Model Networks::only_model() const {
@@ -93,20 +90,6 @@ void Networks::require_checkpoint() const {
   throw InputError(path_.string() +
                    ": the architecture has parameters and no values for them. Give a checkpoint "
                    "with --checkpoint.");
-}
-
-Compiled describe(const Networks& networks, Options options, std::size_t rows) {
-  std::vector<Model> models = networks.models();
-  if (networks.checkpoints()) options.tuning.specialize = false;
-  for (Model& model : models) {
-    if (model.has_checkpoint()) continue;
-    options.tuning.specialize = false;
-    const Architecture& architecture = model.architecture();
-    model = with_theta(architecture, std::vector<double>(architecture.parameter_count(), 1));
-  }
-  if (networks.is_population()) return {Population(std::move(models), options).summary(), {}};
-  const Evaluator evaluator(models[0], options);
-  return {evaluator.summary(), evaluator.describe_kernel(rows)};
 }
 
 RowReader open_input(const RowFile& file, const Networks& networks, const Options& options) {

@@ -77,6 +77,12 @@ class Runner {
     return outputs;
   }
 
+  [[nodiscard]] Summary summary() const {
+    return population_ ? population_->summary() : evaluator_->summary();
+  }
+  /// For one model.
+  [[nodiscard]] std::vector<LayerSummary> layers() const { return evaluator_->layers(); }
+
  private:
   std::size_t members_;
   std::size_t output_count_ = 0;
@@ -85,14 +91,6 @@ class Runner {
   std::optional<Matrix<T>> checkpoints_;
   std::vector<T> outputs_;
 };
-
-/// What the compiler makes of networks. For a matrix of checkpoints, it is one member's.
-struct Compiled {
-  Summary summary;
-  std::string kernel;  ///< Empty for a population, whose members each have their own.
-};
-/// Needs no checkpoint. Without one, or with many, no edge is dropped for its weight.
-Compiled describe(const Networks& networks, Options options, std::size_t rows);
 
 inline Model load_one(const ModelFile& file) { return Networks(file).only_model(); }
 

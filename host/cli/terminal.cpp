@@ -43,7 +43,8 @@ void notify(std::string_view message) {
   std::fputs((text + printable(message) + "\n").c_str(), stderr);
 }
 
-std::string table(const std::vector<std::vector<std::string>>& rows, std::size_t text_columns) {
+std::string table(const std::vector<std::vector<std::string>>& rows, std::size_t text_columns,
+                  std::size_t closing_columns) {
   std::vector<std::size_t> widths;
   for (const std::vector<std::string>& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
@@ -57,7 +58,8 @@ std::string table(const std::vector<std::vector<std::string>>& rows, std::size_t
     for (std::size_t column = 0; column < row.size(); ++column) {
       const std::string cell = printable(row[column]);
       const std::string padding(widths[column] - cell.size(), ' ');
-      line += (column < text_columns ? cell + padding : padding + cell) + "  ";
+      const bool is_text = column < text_columns || column + closing_columns >= widths.size();
+      line += (is_text ? cell + padding : padding + cell) + "  ";
     }
     text += line.erase(line.find_last_not_of(' ') + 1) + '\n';
   }

@@ -14,8 +14,10 @@ void print(std::string_view text);
 /// Writes a notice or an error to standard error, as plain text whatever it holds.
 void notify(std::string_view message);
 
-/// Aligns the cells. The first `text_columns` go to the left, and the others to the right.
-std::string table(const std::vector<std::vector<std::string>>& rows, std::size_t text_columns);
+/// Aligns the cells. The first `text_columns` and the last `closing_columns` go to the left, and
+/// the others to the right.
+std::string table(const std::vector<std::vector<std::string>>& rows, std::size_t text_columns,
+                  std::size_t closing_columns = 0);
 
 std::string format_count(std::uint64_t count);  ///< 1,234,567
 std::string format_bytes(std::uint64_t bytes);  ///< 1.18 MiB

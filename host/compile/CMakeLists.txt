@@ -1,6 +1,6 @@
 dagmill_add_part(compile
-  arithmetic.cpp blocking.cpp emit.cpp group.cpp kinds.cpp levelize.cpp lower.cpp needed_work.cpp
-  panels.cpp pipeline.cpp print.cpp program.cpp reschedule.cpp scalar_builder.cpp scalar_graph.cpp
+  arithmetic.cpp blocking.cpp emit.cpp group.cpp kinds.cpp layer_report.cpp levelize.cpp lower.cpp
+  needed_work.cpp panels.cpp pipeline.cpp print.cpp program.cpp reschedule.cpp scalar_builder.cpp scalar_graph.cpp
   simplify.cpp slots.cpp specialize.cpp validate.cpp)
 
 dagmill_add_part(compile_stages

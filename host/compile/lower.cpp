@@ -56,6 +56,7 @@ class Lowering {
   }
 
   Ref output(Ref ref) { return arithmetic_.rows().varying(translate(ref)); }
+  std::vector<Ref> values() && { return std::move(values_); }
 
  private:
   // A list of the architecture, translated; `list` is absent unless it is wholly of the sort
@@ -174,6 +175,7 @@ LoweredModel lower(const Architecture& architecture, Precision precision, Known 
   for (const Ref output : architecture.outputs()) {
     model.rows.outputs.push_back(lowering.output(output));
   }
+  model.values = std::move(lowering).values();
 
   model.uniforms.input_count = model.parameter_count;
   if (!model.uniforms.nodes.empty()) model.uniforms.constants = model.rows.constants;

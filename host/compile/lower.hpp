@@ -15,6 +15,7 @@ struct LoweredModel {
   ScalarGraph uniforms;
   std::uint32_t parameter_count = 0;  ///< The length of θ.
   Assumptions assumptions;            ///< The elements of masks that have been applied.
+  std::vector<Ref> values;            ///< What `rows` calls each value of the architecture.
 
   /// What `rows` calls an input or a node of `uniforms`.
   [[nodiscard]] Ref as_parameter(Ref uniform) const {

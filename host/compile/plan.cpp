@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "dagmill/printable.hpp"
 #include "host/graph/message.hpp"
 
 namespace dagmill {
@@ -72,11 +73,11 @@ std::string to_string(const Plan& plan) {
   for (std::size_t index = 0; const Stage& stage : plan.stages) {
     std::set<std::uint32_t> paths;
     for (const Port port : stage.inputs) paths.insert(port.path);
-    text += concat("stage ", index++, ": ", stage.role, stage.name.empty() ? "" : " ", stage.name,
-                   ", ", stage.positions, " positions", stage.weight_stride ? " by row" : "", ", ",
-                   stage.inputs.size(), " inputs on ", paths.size(), " paths, ",
-                   stage.body.edge_count(), " edges, ", stage.body.output_count(), " outputs at ",
-                   stage.output_address, "\n");
+    text += concat("stage ", index++, ": ", stage.role, stage.name.empty() ? "" : " ",
+                   printable(stage.name), ", ", stage.positions, " positions",
+                   stage.weight_stride ? " by row" : "", ", ", stage.inputs.size(), " inputs on ",
+                   paths.size(), " paths, ", stage.body.edge_count(), " edges, ",
+                   stage.body.output_count(), " outputs at ", stage.output_address, "\n");
   }
   return text + concat("outputs: ", plan.outputs.size(), "\n");
 }

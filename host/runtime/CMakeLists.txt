@@ -1,8 +1,8 @@
 dagmill_add_part(runtime
   cpu/backend.cpp cpu/gradients.cpp cpu/stage_order.cpp cpu/stage_tape.cpp cpu/stages.cpp
   cpu/tape.cpp cpu/tiles.cpp cpu/uniforms.cpp
-  backpropagator.cpp checks.cpp engine.cpp evaluator.cpp job_by_job.cpp machine.cpp member.cpp options.cpp
-  population.cpp race.cpp recent_programs.cpp reference_backend.cpp thread_pool.cpp)
+  backpropagator.cpp checks.cpp engine.cpp evaluator.cpp inspect.cpp job_by_job.cpp machine.cpp
+  member.cpp options.cpp population.cpp race.cpp recent_programs.cpp reference_backend.cpp thread_pool.cpp)
 # The optimizer's loops are plain C++, for the compiler to vectorize.
 set_source_files_properties(cpu/gradients.cpp PROPERTIES COMPILE_OPTIONS
   "-fopenmp-simd;-fno-math-errno;-fno-trapping-math")

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "host/compile/layer_report.hpp"
 #include "host/compile/print.hpp"
 #include "host/graph/message.hpp"
 #include "host/runtime/engine.hpp"
@@ -155,6 +156,12 @@ Model Evaluator::model() const { return impl_->engine()->members()[0].model; }
 const Options& Evaluator::options() const { return impl_->options(); }
 
 Summary Evaluator::summary() const { return impl_->summary(); }
+
+std::vector<LayerSummary> Evaluator::layers() const {
+  const std::shared_ptr<const Engine> engine = impl_->engine();
+  const Member& member = engine->members()[0];
+  return report_layers(member.model, member.executable(), member.weights, options());
+}
 
 std::string Evaluator::describe_kernel(std::size_t rows) const {
   return impl_->engine()->describe(rows);

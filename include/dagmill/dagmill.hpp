@@ -7,6 +7,7 @@
 #include "dagmill/errors.hpp"
 #include "dagmill/evaluator.hpp"
 #include "dagmill/generate.hpp"
+#include "dagmill/inspect.hpp"
 #include "dagmill/io.hpp"
 #include "dagmill/layers.hpp"
 #include "dagmill/limits.hpp"

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,22 @@ struct Summary {
   std::uint64_t live_values = 0;    ///< The most values of a row that are held at once.
   std::uint64_t program_bytes = 0;  ///< The program and its weights.
   std::uint64_t compilations = 0;   ///< 1, and one more whenever a checkpoint needed a new program.
+};
+
+/// What the compiler made of one stage or layer. The words are for people, and may change.
+struct LayerSummary {
+  /// The user's name for it, or for one of its parameters if an exporter made its own up. It may be
+  /// empty, and may hold any bytes.
+  std::string name{};
+  std::string kind{};         ///< Such as "convolution", or "nodes" for those that are in no layer.
+  Shape shape{};              ///< Of its largest tensor of weights, or empty.
+  std::uint64_t outputs = 0;  ///< At each position, or 0 for nodes in one program.
+  std::uint64_t positions = 1;      ///< The pixels, tokens or steps of a row that it is applied at.
+  std::optional<double> density{};  ///< The share of its weights that are not zero, if it has any.
+  std::uint64_t edges_kept = 0;     ///< For each row. They add up to the Summary's.
+  std::uint64_t zeros_kept = 0;     ///< Those of them whose weight is zero.
+  std::string runs{};               ///< How it is computed.
+  std::string why_zeros_kept{};     ///< Empty if none were.
 };
 
 /// What `Evaluator::listing` can show. The text is for people, and may change.
@@ -82,6 +99,10 @@ class Evaluator {
   /// As given, with the precision and the threads filled in.
   [[nodiscard]] const Options& options() const;
   [[nodiscard]] Summary summary() const;
+  /// One for each stage, in the order of `Call::stage_seconds`. A network that is unrolled has one
+  /// for each layer with weights of its own, and one for any other nodes. They are worked out
+  /// afresh, which may take as long as compiling.
+  [[nodiscard]] std::vector<LayerSummary> layers() const;
   /// The device, kernel and tile that `rows` rows would run with, in words. On a GPU that is the
   /// fastest way that calls of this size have shown so far.
   [[nodiscard]] std::string describe_kernel(std::size_t rows) const;

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from harness.peers import cusparse
-from harness.peers.networks import Forward, forms, in_chunks
+from harness.peers.networks import Forward, forms, in_chunks, network_forms
 from harness.peers.waves import by_waves, dense_product, sparse_product
+from harness.real_networks import RealNetwork
 from harness.timing import Effort, Run, Settings, explain, race, tune
 from harness.workload import Workload
 
@@ -21,14 +22,19 @@ _COARSE_PEERS, _COARSE_TOLERANCE = ("TF32", "half"), 0.1
 class Peers:
     """`device` is `cuda`, or `cpu` to rehearse all but cuSPARSE and the capture."""
 
-    def __init__(self, workload: Workload, compiled: bool, device: str) -> None:
+    def __init__(
+        self, workload: Workload, compiled: bool, device: str, network: RealNetwork | None = None
+    ) -> None:
         self._workload, self._device, self._rows = workload, device, workload.gpu_rows
         self._allow_tf32(False)
         torch.set_grad_enabled(False)
         torch.backends.cudnn.benchmark = True
         self._x = torch.from_numpy(workload.rows(self._rows)).to(device)
         self._y = torch.empty(workload.output_shape(self._rows), device=device)
-        self._forms = dict(forms(workload, device, compiled))
+        self._is_network = network is not None
+        self._forms = dict(
+            network_forms(network, device) if network else forms(workload, device, compiled)
+        )
         self._compiled = compiled
         if compiled:
             self._compile()
@@ -130,6 +136,8 @@ class Peers:
             "cuSPARSE": self._sparse,
             "half": self._half,
         }
+        if self._is_network:
+            del peers["cuSPARSE"], peers["half"]
         for name, settings in ({"compile": self._dense} if self._compiled else peers).items():
             self._allow_tf32(name == "TF32")
             tolerance = {"tolerance": _COARSE_TOLERANCE} if name in _COARSE_PEERS else {}

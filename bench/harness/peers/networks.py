@@ -1,5 +1,6 @@
 """Each workload as a PyTorch user would write it. The CPU and the GPU share these forms."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from harness import graph as g
 from harness.graph import Graph, Wave
+from harness.real_networks import RealNetwork
 from harness.workload import Workload
 
 Forward = Callable[[Tensor], Tensor]
@@ -230,6 +232,13 @@ def forms(
             "channels last",
             other.requires_grad_(False).to(device, dtype, memory_format=torch.channels_last),
         )
+
+
+def network_forms(network: RealNetwork, device: str) -> Iterator[tuple[str, Forward]]:
+    net = nn.Sequential(_Rows(*network.shape), network.module, nn.Flatten()).to(device)
+    yield "layers", net
+    if any(isinstance(layer, nn.Conv2d) for layer in net.modules()):
+        yield "channels last", copy.deepcopy(net).to(memory_format=torch.channels_last)
 
 
 def in_chunks(forward: Forward, x: Tensor, y: Tensor, chunk: int) -> Tensor:

@@ -17,6 +17,8 @@ from harness.graph import RELU, Floats
 from harness.peers import networks
 from harness.peers.host import Contender, chunked, side_by_side
 from harness.peers.waves import by_waves, dense_product
+from harness.real_networks import export
+from harness.runtimes import open_session
 from harness.timing import Run, Settings
 from harness.workload import Workload
 
@@ -25,9 +27,7 @@ _MOST_XLA_WEIGHTS = 1 << 22
 
 def to_onnx(net: nn.Module, inputs: int) -> bytes:
     file = io.BytesIO()
-    batch = {"x": {0: "rows"}, "y": {0: "rows"}}
-    names = {"input_names": ["x"], "output_names": ["y"], "dynamic_axes": batch}
-    torch.onnx.export(net, (torch.zeros(2, inputs),), file, opset_version=17, dynamo=False, **names)
+    export(net, (inputs,), file)
     return file.getvalue()
 
 
@@ -36,13 +36,11 @@ def onnx_runtime(workload: Workload, threads: int) -> Contender | None:
         return None
     model = to_onnx(net, workload.inputs)
 
-    def open_session(count: int) -> Callable[[Floats], Any]:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = count
-        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    def forward(count: int) -> Callable[[Floats], Any]:
+        session = open_session(onnxruntime, model, count)
         return lambda x: session.run(["y"], {"x": x})[0]
 
-    shared, alone = open_session(threads), open_session(1)
+    shared, alone = forward(threads), forward(1)
     return lambda x, y: chunked("dense", x, y, threads, shared, alone)
 
 

@@ -73,6 +73,11 @@ auto with_notices(Work work) {
   return std::pair(std::move(result), std::move(notices));
 }
 
+/// For text that may quote bytes of a file, which need not be UTF-8.
+inline nb::object decode(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
 void bind_view(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_columns(nb::module_& module);

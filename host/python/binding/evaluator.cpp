@@ -2,6 +2,9 @@
 
 #include "dagmill/evaluator.hpp"
 
+#include <nanobind/stl/map.h>
+
+#include "dagmill/inspect.hpp"
 #include "dagmill/population.hpp"
 #include "host/python/binding/call.hpp"
 #include "host/python/binding/plain_call.hpp"
@@ -32,16 +35,40 @@ void construct_options(Options* self, std::string_view device,
               .notice = warn};
 }
 
-nb::typed<nb::dict, nb::str, nb::int_> to_dict(const Summary& summary) {
+using Facts = nb::typed<nb::dict, nb::str, nb::any>;
+
+Facts to_dict(const std::vector<Fact>& facts);
+
+struct ToPython {
+  nb::object operator()(std::monostate /*absent*/) const { return nb::none(); }
+  nb::object operator()(const std::string& text) const { return decode(text); }
+  nb::object operator()(const std::vector<TensorInfo>& tensors) const { return list_of(tensors); }
+  nb::object operator()(const std::vector<LayerSummary>& layers) const { return list_of(layers); }
+  template <typename Plain>
+  nb::object operator()(const Plain& value) const {
+    return nb::cast(value);
+  }
+
+  template <typename Item>
+  static nb::object list_of(const std::vector<Item>& items) {
+    nb::list list;
+    for (const Item& item : items) list.append(to_dict(facts_of(item)));
+    return list;
+  }
+};
+
+Facts to_dict(const std::vector<Fact>& facts) {
   nb::dict fields;
-  fields["nodes_kept"] = summary.nodes_kept;
-  fields["edges_kept"] = summary.edges_kept;
-  fields["edges_grouped"] = summary.edges_grouped;
-  fields["waves"] = summary.waves;
-  fields["live_values"] = summary.live_values;
-  fields["program_bytes"] = summary.program_bytes;
-  fields["compilations"] = summary.compilations;
+  for (const Fact& fact : facts) fields[fact.key.c_str()] = std::visit(ToPython(), fact.value);
   return fields;
+}
+
+template <typename... Arguments>
+Facts inspect_without_gil(Arguments... arguments) {
+  return to_dict([&] {
+    const nb::gil_scoped_release release;
+    return inspect(arguments...);
+  }());
 }
 
 void evaluate_model(const Evaluator& evaluator, const View& inputs, const View& outputs,
@@ -114,8 +141,11 @@ void bind_evaluator(nb::module_& module) {
       .def("set_checkpoint", &Evaluator::set_checkpoint, "checkpoint"_a, WithoutGil())
       .def("describe_kernel", &Evaluator::describe_kernel, "rows"_a, WithoutGil())
       .def("listing", &Evaluator::listing, "form"_a, WithoutGil())
-      .def("summary", [](const Evaluator& evaluator) { return to_dict(evaluator.summary()); })
+      .def("inspect", inspect_without_gil<const Evaluator&, std::size_t>, "rows"_a)
       .def_prop_ro("model", &Evaluator::model);
+
+  module.def("inspect", inspect_without_gil<const Model&, const Options&, std::size_t>, "model"_a,
+             "options"_a, "rows"_a);
 
   nb::class_<PlainCall>(module, "PlainCall")
       .def(nb::init<const Evaluator&>(), "evaluator"_a, nb::keep_alive<1, 2>())
@@ -127,7 +157,7 @@ void bind_evaluator(nb::module_& module) {
            WithoutGil())
       .def("loss", population_loss, "loss"_a, "inputs"_a, "targets"_a, "stream"_a,
            "active"_a.none(), WithoutGil())
-      .def("summary", [](const Population& population) { return to_dict(population.summary()); })
+      .def("inspect", inspect_without_gil<const Population&>)
       .def_prop_ro("precision", [](const Population& population) {
         return to_string(population.options().precision.value_or(Precision::float32));
       });

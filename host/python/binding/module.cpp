@@ -1,7 +1,5 @@
 // The extension module dagmill._core. The Python files beside it give it its manners.
 
-#include <cstring>
-
 #include "dagmill/device.hpp"
 #include "dagmill/training.hpp"
 #include "host/python/binding/binding.hpp"
@@ -9,10 +7,8 @@
 namespace dagmill::python {
 namespace {
 
-// A message may quote bytes of a file, which need not be UTF-8.
 void set_error(const char* type, const char* message) {
-  const nb::object text = nb::steal(PyUnicode_DecodeUTF8(
-      message, static_cast<Py_ssize_t>(std::strlen(message)), "backslashreplace"));
+  const nb::object text = decode(message);
   const nb::object error = nb::module_::import_("dagmill._errors").attr(type);
   PyErr_SetObject(error.ptr(), text.ptr());
 }

@@ -63,9 +63,12 @@ def load(
     if checkpoint is not None:
         values = _checkpoint.to_core(checkpoint)
         sources = [_core.Model(source.architecture, values) for source in sources]
-    if _core.is_population_file(os.fspath(path)):
-        return Population._wrap(sources, options)
-    return Model._wrap(sources[0], options)
+    is_population = _core.is_population_file(os.fspath(path))
+    loaded = (
+        Population._wrap(sources, options) if is_population else Model._wrap(sources[0], options)
+    )
+    loaded._file = os.fspath(path)
+    return loaded
 
 
 def save(

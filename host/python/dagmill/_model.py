@@ -14,6 +14,7 @@ from . import _checkpoint, _core
 from ._batch import Batch
 from ._checkpoint import Checkpoint, CheckpointLike, Path
 from ._errors import InputError
+from ._facts import Facts
 from ._libraries import Array, Precision
 from ._options import Device, Loss, Math, Options, Tuning
 from ._signature import Signature
@@ -38,6 +39,8 @@ class Model(Training):
         math: ``bf16x3`` or ``fp16`` lets a GPU's tensor cores take the dense parts, with errors
             near 1e-5 or 1e-3.
     """
+
+    _file: str | None = None
 
     def __init__(
         self,
@@ -254,27 +257,18 @@ class Model(Training):
         return self._precision
 
     def inspect(self, rows: int = 4096) -> dict[str, Any]:
-        """Sizes and metadata; with a checkpoint, also what the compiler kept and how `rows` run."""
-        architecture = self._architecture
-        facts: dict[str, Any] = {
-            "inputs": architecture.input_count,
-            "outputs": architecture.output_count,
-            "nodes": architecture.node_count,
-            "edges": architecture.edge_count,
-            "parameters": architecture.parameter_count,
-            "precision": self._precision,
-            "metadata": architecture.metadata,
-        }
-        if self._has_checkpoint:
-            facts["checkpoint_metadata"] = self._source.checkpoint.metadata
-            facts |= self._evaluator.summary()
-            facts["kernel"] = self._evaluator.describe_kernel(rows)
-        return facts
+        """What ``dagmill inspect --json`` gives: sizes, layers, metadata and how `rows` would run.
 
-    def listing(self, form: Literal["program", "ptx"] = "program") -> str:
+        Without a checkpoint, every weight counts as not zero.
+        """
+        if self._has_checkpoint:
+            return Facts(self._file, self._evaluator.inspect(rows))
+        return Facts(self._file, _core.inspect(self._source, self._options.to_core(), rows))
+
+    def listing(self, form: Literal["plan", "program", "ptx"] = "program") -> str:
         """One form of the compiled model, as text. It needs no GPU."""
         if form not in _core.CompiledForm.__members__:
-            raise InputError(f"the form is {form!r}, but must be 'program' or 'ptx'")
+            raise InputError(f"the form is {form!r}, but must be 'plan', 'program' or 'ptx'")
         return self._evaluator.listing(_core.CompiledForm[form])
 
     def ptx(self) -> str:

@@ -35,8 +35,9 @@ class Tuning:
     racing: Literal["gradual", "eager", "off"] = "gradual"
     """How soon a GPU tries the ways that the settings above leave open."""
     generate_code: bool = False
-    staging: Literal["automatic", "staged", "unrolled"] = "automatic"
     """Whether code that is generated for the model is one of those ways."""
+    staging: Literal["automatic", "staged", "unrolled"] = "automatic"
+    """Whether a network of tensor operations runs in stages or as one program."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any, overload
 from . import _core
 from ._batch import Batch
 from ._errors import InputError, warn
+from ._facts import Facts
 from ._libraries import Array, Precision
 from ._model import Model
 from ._options import Device, Loss, Options, Tuning
@@ -22,6 +23,8 @@ class Population(Sequence[Model]):
     with the checkpoint that it had when the population was made. The options are as for Model, and
     the default precision is the highest of the members'. Any number of threads may share it.
     """
+
+    _file: str | None = None
 
     def __init__(
         self,
@@ -124,17 +127,7 @@ class Population(Sequence[Model]):
 
     def inspect(self) -> dict[str, Any]:
         """Sums over the members; for waves and live values, the largest."""
-        architectures = [source.architecture for source in self._sources]
-        return {
-            "members": len(self),
-            "inputs": self.input_count,
-            "outputs": self.output_count,
-            "nodes": sum(architecture.node_count for architecture in architectures),
-            "edges": sum(architecture.edge_count for architecture in architectures),
-            "parameters": sum(architecture.parameter_count for architecture in architectures),
-            "precision": self._precision,
-            **self._compiled.summary(),
-        }
+        return Facts(self._file, self._compiled.inspect())
 
     def __len__(self) -> int:
         return len(self._sources)
