@@ -97,7 +97,8 @@ class TextReport {
     add(std::string(has_checkpoint ? "yes" : "no, so every weight counts as not zero"));
   }
   void add(std::uint64_t count) {
-    if (key_ == "compilations") return;  // A command compiles once.
+    // A command compiles once, and stages have no waves in common.
+    if (key_ == "compilations" || (key_ == "waves" && count == 0)) return;
     add(key_.ends_with("bytes") ? format_bytes(count) : format_count(count));
   }
   void add(double number) { add(fmt::to_string(number)); }

@@ -11,7 +11,7 @@
 namespace dagmill::cli {
 namespace {
 
-constexpr std::size_t kMostRows = 100;
+constexpr std::size_t kMostRows = 120;
 
 // The words of `LayerSummary::runs`, and what they mean.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kWays = {{

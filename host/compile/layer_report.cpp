@@ -15,6 +15,10 @@
 namespace dagmill {
 namespace {
 
+// As `Stage::role` has them.
+constexpr const char* kConvolution = "convolution";
+constexpr const char* kProduct = "product";
+
 bool is_parameter(Ref ref) { return ref.kind() == Ref::Kind::parameter; }
 
 // As exporters write them: `node_conv2d_3`, `onnx::MatMul_812`, `Conv_4`, `val_17` or `23`.
@@ -195,6 +199,11 @@ class StageReport {
     for (const TensorNode& node : stage.body.tensor_nodes()) {
       const std::optional<LayerWeights> weights = LayerWeights::of(node, fixed);
       if (!weights) continue;
+      // A stage that starts with a pooling or a norm goes by the layer that follows.
+      if (row.layer.kind != kConvolution && row.layer.kind != kProduct) {
+        row.layer.kind = kProduct;
+        if (!node.name.empty()) row.layer.name = node.name;
+      }
       const Parameter* parameter = parameter_behind(stage, weights->first());
       row.add_weights(*weights, parameter, fixed);
       row.offer_name(parameter);
@@ -302,7 +311,7 @@ class ProgramReport {
         const Parameter* parameter = parameters.find(origin_of(architecture, weights->first()));
         Row& row = rows_.emplace_back();
         row.layer = {.name = node.name,
-                     .kind = node.is_convolution() ? "convolution" : "product",
+                     .kind = node.is_convolution() ? kConvolution : kProduct,
                      .outputs = static_cast<std::uint64_t>(weights->outputs()),
                      .positions = 0};
         row.add_weights(*weights, parameter, fixed);

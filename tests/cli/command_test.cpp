@@ -248,6 +248,25 @@ TEST_F(Command, InspectNeedsNoCheckpoint) {
               AllOf(HasSubstr("\"edges_kept\": 1,"), HasSubstr(R"("note": "\u001b[2J")")));
 }
 
+TEST_F(Command, InspectSaysWhyZerosWereKept) {
+  put_stacks();
+  EXPECT_THAT(output_of("dagmill inspect net.json --checkpoint thetas.npy"),
+              ContainsRegex("\n- +nodes .* 2 +edge by edge +specialization is off\n"));
+}
+
+TEST_F(Command, ProfileOfOneProgramSaysSo) {
+  EXPECT_THAT(
+      output_of("dagmill bench net.json --checkpoint w.json --rows 1 --profile --seconds 0"),
+      HasSubstr("On cpu the network is one program"));
+  put_stacks();
+  expect_failure("dagmill bench population.jsonl --profile", 1, "--profile takes one model");
+}
+
+TEST_F(Command, InspectPrintsThePlan) {
+  EXPECT_EQ(output_of("dagmill inspect net.json --checkpoint w.json --print plan"),
+            "unrolled: 2 inputs, 2 edges, 1 outputs\n");
+}
+
 TEST_F(Command, InspectPrintsTheProgram) {
   put("w.json", R"({"w": [2, 0]})");
   EXPECT_THAT(output_of("dagmill inspect net.json --checkpoint w.json --print program"),

@@ -113,7 +113,7 @@ def test_theta_is_read_only_and_outlives_its_model():
 
 def test_a_model_without_a_checkpoint_runs_only_with_one(model, rows):
     bare = dagmill.Model(model.architecture)
-    assert bare.checkpoint is None and "edges_kept" not in bare.inspect()
+    assert bare.checkpoint is None and not bare.inspect()["has_checkpoint"]
     with pytest.raises(dagmill.InputError, match="no checkpoint"):
         bare(rows)
     assert_array_equal(bare(rows, checkpoints=[model.theta])[0], model(rows))

@@ -123,7 +123,8 @@ class BodyBuilder {
 
   void add_plain(const Unit& unit) {
     const TensorNode& node = *unit.tensor;
-    TensorNode own{.kind = node.kind, .shape = unit.split.at_one_position(node.shape)};
+    TensorNode own{
+        .kind = node.kind, .shape = unit.split.at_one_position(node.shape), .name = node.name};
     const bool reads_in_place = fusion_.weight_stride && in_place_stride(units_, unit, stages_);
     for (const Tensor& operand : node.operands) {
       own.operands.push_back(reads_in_place && own.operands.size() == 1 ? in_place(operand)
