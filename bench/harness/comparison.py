@@ -1,4 +1,7 @@
-"""The parts of the CPU comparison."""
+"""The parts of the CPU comparison. The workloads' peers are imported only by the parts that need
+them, so the real networks run without them."""
+
+from __future__ import annotations
 
 import dataclasses
 import json
@@ -11,21 +14,22 @@ import time
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagmill
-from harness import budgets, gradients, report
+from harness import report
 from harness.bench import Bench
-from harness.contest import CONTENDERS, Contest, load
 from harness.native import run_suite
 from harness.network_contest import NetworkContest
-from harness.peers.tiled import mkl_code_path
 from harness.real_networks import standard_networks
 from harness.runtimes import RUNTIMES
 from harness.timing import Effort, explain, wait_until_idle
 from harness.workload import Workload, label, standard_specs
+
+if TYPE_CHECKING:
+    from harness.contest import Contest
 
 _LIBRARIES = ("torch", "onnxruntime", "openvino", "jax", "numba", "neat-python", "python-graphblas")
 _DENSITIES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 1)
@@ -44,7 +48,6 @@ class Comparison:
         self._quick: bool = options.quick
         self._effort = Effort(0.01, 2, 0.3) if self._quick else Effort()
         self._light_effort = Effort(0.004, 2, 0.1) if self._quick else Effort(0.02, 5, 0.8)
-        self._peers = self._chosen(CONTENDERS)
         self.failed = False
         self.figures: dict[str, Any] = {"machine": self._machine(), "peaks": {}, "problems": []}
 
@@ -63,19 +66,23 @@ class Comparison:
     def _machine(self) -> dict[str, str]:
         model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
         name = model[1] if model else platform.machine()
+        versions = {package.name.replace("_", "-"): package.version for package in distributions()}
         return {
             "Processor": f"{name}, {self._threads} threads, {dagmill.instruction_sets()[0]}",
             "Command": f"`{shlex.join(['bench/compare.py', *sys.argv[1:]])}`",
-            "Peers": ", ".join(f"{library} {version(library)}" for library in _LIBRARIES),
-            "MKL's kernels": mkl_code_path(),
+            "Peers": ", ".join(f"{peer} {versions[peer]}" for peer in _LIBRARIES if peer in versions),
         }
 
     def _open(self, spec: str) -> Workload:
         spec = self._population if spec == "population" else spec
         return Workload(spec, self._programs, Path(tempfile.mkdtemp(dir=self._scratch)))
 
-    def _contest(self, spec: str) -> Contest:
-        return Contest(self._open(spec), self._threads, self._peers)
+    def _contest(self, spec: str, names: Iterable[str] = ()) -> Contest:
+        from harness.contest import CONTENDERS, Contest
+        from harness.peers.tiled import mkl_code_path
+
+        self.figures["machine"]["MKL's kernels"] = mkl_code_path()
+        return Contest(self._open(spec), self._threads, self._chosen(names or CONTENDERS))
 
     def _rows(self, workload: Workload) -> int:
         is_scaled = self._quick and workload.kind != "checkpoints"
@@ -133,12 +140,13 @@ class Comparison:
                         self._race("batch", contest, rows, self._light_effort)
 
     def challenge(self) -> None:
-        names = [name for name in self._peers if name in ("dagmill", "GraphBLAS")]
+        from harness.contest import load
+
         for width in (1024,) if self._quick else (1024, 4096):
             spec = f"challenge:width={width},layers=120" + (",rows=4000" if self._quick else "")
             with self._guarded(spec):
-                workload = self._open(spec)
-                contest = Contest(workload, self._threads, names)
+                contest = self._contest(spec, ("dagmill", "GraphBLAS"))
+                workload = contest.workload
                 result = self._race("challenge", contest, self._rows(workload), self._effort)
                 kept = load(workload, self._threads).inspect()["edges_kept"]
                 result["evaluated"] = (
@@ -156,6 +164,8 @@ class Comparison:
                 self.figures.setdefault("network_loading", []).append(contest.loading())
 
     def budgets(self) -> None:
+        from harness import budgets, gradients
+
         bench = Bench(
             self._options.build,
             self._scratch,

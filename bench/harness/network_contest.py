@@ -54,7 +54,8 @@ class NetworkContest:
         random = np.random.default_rng(0)
         feed = {}
         for port in self._judge.get_inputs():
-            kind = port.type.removeprefix("tensor(").removesuffix(")").replace("float", "single", 1)
+            kind = port.type.removeprefix("tensor(").removesuffix(")")
+            kind = "float32" if kind == "float" else kind
             x = random.uniform(-1, 1, (rows, *self._shapes[port.name]))
             feed[port.name] = (x if np.dtype(kind).kind == "f" else x > 0).astype(kind)
         return feed
@@ -78,6 +79,7 @@ class NetworkContest:
         want = _as_rows([self._judge.run(None, row) for row in each])
 
         def check(chunks: Any) -> None:
+            wait_until_idle()  # The setting is timed next.
             got = _as_rows(chunks)
             if got.shape != want.shape:
                 raise ValueError(f"wrong result: its shape is {got.shape}")

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "host/compile/group.hpp"
 #include "host/compile/lower.hpp"
@@ -27,17 +28,7 @@ bool is_made_up(std::string_view name) {
   return stem.empty() || name.starts_with("node_") || (stem != name && stem.ends_with('_'));
 }
 
-// Follows a number that is computed from θ, such as a masked weight, back to an element of θ.
-std::optional<Ref> origin_of(const Architecture& architecture, Ref ref) {
-  while (ref.kind() == Ref::Kind::value) {
-    const std::optional<OnlyTerm> term = only_term(architecture.data(), ref);
-    if (!term) break;
-    ref = term->source.kind() == Ref::Kind::constant ? term->weight : term->source;
-  }
-  return is_parameter(ref) ? std::optional(ref) : std::nullopt;
-}
-
-// Finds the tensor that holds an element of θ.
+// Finds the tensor of θ that a number comes from.
 class ParameterIndex {
  public:
   explicit ParameterIndex(const Architecture& architecture) : all_(architecture.parameters()) {
@@ -46,8 +37,21 @@ class ParameterIndex {
     }
   }
 
-  [[nodiscard]] const Parameter* find(std::optional<Ref> ref) const {
-    return ref ? &all_[std::ranges::upper_bound(ends_, ref->index()) - ends_.begin()] : nullptr;
+  // Looks through a few operations of `graph`, and takes a weight before its mask.
+  // NOLINTNEXTLINE(misc-no-recursion)
+  [[nodiscard]] const Parameter* behind(const Architecture& graph, Ref ref, int depth = 4) const {
+    if (is_parameter(ref))
+      return &all_[std::ranges::upper_bound(ends_, ref.index()) - ends_.begin()];
+    const TensorNode* node = tensor_node_of(graph.data(), ref);
+    if (node == nullptr || depth == 0) return nullptr;
+    const Parameter* best = nullptr;
+    for (const Tensor& operand : node->operands | std::views::take(3)) {
+      const Parameter* found =
+          operand.size() > 0 ? behind(graph, operand.at(0), depth - 1) : nullptr;
+      if (found != nullptr && found->trainable) return found;
+      if (best == nullptr) best = found;
+    }
+    return best;
   }
 
  private:
@@ -233,9 +237,8 @@ class StageReport {
   // For an element of θ or a derived value.
   [[nodiscard]] const Parameter* parameter_behind(Ref ref) const {
     const std::optional<Architecture>& derived = staged_.plan.derived;
-    const bool is_derived = derived && !is_parameter(ref);
-    return parameters_.find(is_derived ? origin_of(*derived, derived->outputs()[ref.index()])
-                                       : ref);
+    if (!derived || is_parameter(ref)) return parameters_.behind(model_.architecture(), ref);
+    return parameters_.behind(*derived, derived->outputs()[ref.index()]);
   }
 
   // For a number of a stage's body.
@@ -308,7 +311,7 @@ class ProgramReport {
       std::uint32_t owner = owner_of(*std::ranges::find_if(weights->refs, is_parameter));
       if (owner == kOthers) {
         owner = static_cast<std::uint32_t>(rows_.size());
-        const Parameter* parameter = parameters.find(origin_of(architecture, weights->first()));
+        const Parameter* parameter = parameters.behind(architecture, weights->first());
         Row& row = rows_.emplace_back();
         row.layer = {.name = node.name,
                      .kind = node.is_convolution() ? kConvolution : kProduct,
@@ -316,7 +319,7 @@ class ProgramReport {
                      .positions = 0};
         row.add_weights(*weights, parameter, fixed);
         row.offer_name(parameter);
-        row.offer_name(parameters.find(origin_of(architecture, node.operands[2].at(0))));
+        row.offer_name(parameters.behind(architecture, node.operands[2].at(0)));
       }
       rows_[owner].layer.positions += volume(node.shape) / weights->outputs();
       for (const Ref ref : weights->refs) {
