@@ -171,21 +171,30 @@ class Benchmark {
         fmt::format("\nStages on {}:\n{}", device, profile_table(runner.layers(), titles, times));
   }
 
+  // All of them, or only the first few if they are heavy.
+  [[nodiscard]] Matrix<T> read_given_rows(std::size_t few) const {
+    const RowFile& file = command_.input;
+    if (!networks_.has_heavy_rows()) {
+      return read_rows<T>(file.path, input_schema(networks_.architecture()), file.options);
+    }
+    RowReader reader = open_input(file, networks_, command_.options);
+    Matrix<T> first(std::min(few, reader.rows().value_or(few)), reader.columns());
+    const MatrixView<const T> rows = first.view().slice(0, reader.read(first.view()));
+    return Matrix<T>(rows);
+  }
+
   // A file's rows are repeated where a batch needs more.
   void choose_rows() {
     const std::size_t columns = networks_.architecture().input_count();
+    std::size_t large = std::bit_floor(networks_.rows_within(3e10, 32e6, 1 << 18));
     Matrix<T> given;
     if (!command_.input.path.empty()) {
-      given = read_rows<T>(command_.input.path, input_schema(networks_.architecture()),
-                           command_.input.options);
-      if (given.rows() == 0) {
+      given = read_given_rows(batches_.empty() ? large : std::ranges::max(batches_));
+      large = given.rows();
+      if (large == 0)
         throw InputError(command_.input.path.string() + ": there are no rows to time.");
-      }
     }
     if (batches_.empty()) {
-      const std::size_t large = given.rows() > 0
-                                    ? given.rows()
-                                    : std::bit_floor(networks_.rows_within(3e10, 32e6, 1 << 18));
       batches_ = {1, 64, 1024};
       std::erase_if(batches_, [&](std::size_t batch) { return batch >= large; });
       batches_.push_back(large);

@@ -30,6 +30,8 @@ class Networks {
 
   /// Of all members.
   [[nodiscard]] std::uint64_t edge_count() const;
+  /// Whether a row takes so long that `verify` and `bench` read only the start of a file of them.
+  [[nodiscard]] bool has_heavy_rows() const { return architecture().edge_count() > 100'000'000; }
   /// The one that `options` ask for, or else the members' highest.
   [[nodiscard]] Precision precision(const Options& options) const;
   /// One row's inputs, and its outputs from every member.

@@ -12,6 +12,12 @@
 namespace dagmill::cli {
 namespace {
 
+std::size_t default_rows(const VerifyCommand& command, const Networks& networks) {
+  if (command.input.path.empty()) return networks.rows_within(1e9, 1e8, 1000);
+  return networks.has_heavy_rows() ? networks.rows_within(1e10, 1e8, 1000)
+                                   : std::numeric_limits<std::size_t>::max();
+}
+
 // Takes the rows through the reference and every device, a step at a time.
 template <typename T>
 std::vector<Verdict> compare(const VerifyCommand& command, const Networks& networks,
@@ -25,8 +31,7 @@ std::vector<Verdict> compare(const VerifyCommand& command, const Networks& netwo
     runners.emplace_back(networks, options);
   }
 
-  const std::size_t total = command.rows.value_or(reader ? std::numeric_limits<std::size_t>::max()
-                                                         : networks.rows_within(1e9, 1e8, 1000));
+  const std::size_t total = command.rows.value_or(default_rows(command, networks));
   const std::size_t step = networks.rows_within(2e8, 4e6, 1 << 14);
   const std::size_t columns = networks.architecture().input_count();
   std::vector<Verdict> verdicts(devices.size());
@@ -87,6 +92,9 @@ bool execute(const VerifyCommand& command) {
     notes +=
         "On an ill-conditioned row the float32 reference itself strays. Check those with "
         "--precision float64.\n";
+  }
+  if (!command.rows && networks.has_heavy_rows() && any.rows == default_rows(command, networks)) {
+    notes += "The reference is slow on so large a network; --rows checks more.\n";
   }
   if (command.devices.empty() && devices.size() == 1) notes += "No GPU was found.\n";
   print(fmt::format(

@@ -177,3 +177,10 @@ def test_of_many_stages_the_text_shows_the_largest(tmp_path):
     assert len(json.loads(output_of("inspect", path, "--json"))["layers"]) == 130
     for text in (output_of("inspect", path), output_of("bench", path, "--profile", "--rows", 1)):
         assert text.count("/Conv") == 120 and "(10 more)" in text
+
+
+def test_a_heavy_network_is_timed_on_the_first_rows_alone(tmp_path):
+    path, rows = tmp_path / "heavy.onnx", tmp_path / "rows.npy"
+    export(path, nn.Conv1d(1, 1, 4001), (1, 30_000))
+    np.save(rows, np.random.default_rng(0).random((300, 30_000), np.float32))
+    assert re.search(r"\ncpu +256 .*\n\n", output_of("bench", path, rows, "--seconds", 0))
