@@ -70,7 +70,9 @@ class Comparison:
         return {
             "Processor": f"{name}, {self._threads} threads, {dagmill.instruction_sets()[0]}",
             "Command": f"`{shlex.join(['bench/compare.py', *sys.argv[1:]])}`",
-            "Peers": ", ".join(f"{peer} {versions[peer]}" for peer in _LIBRARIES if peer in versions),
+            "Peers": ", ".join(
+                f"{peer} {versions[peer]}" for peer in _LIBRARIES if peer in versions
+            ),
         }
 
     def _open(self, spec: str) -> Workload:

@@ -104,7 +104,8 @@ def _openvino(library: Any, file: Path, threads: int) -> Runtime:
         if not is_spread:
             infer = partial(compiled.create_infer_request().infer, share_inputs=True)
             return lambda: [infer(chunk).to_tuple() for chunk in chunks]
-        queue, results = library.AsyncInferQueue(compiled, 2 * threads), [[]] * len(chunks)
+        queue = library.AsyncInferQueue(compiled, 2 * threads)
+        results: list[list[Any]] = [[] for _ in chunks]
 
         def keep(request: Any, index: int) -> None:
             results[index] = [tensor.data.copy() for tensor in request.output_tensors]

@@ -181,6 +181,6 @@ def test_of_many_stages_the_text_shows_the_largest(tmp_path):
 
 def test_a_heavy_network_is_timed_on_the_first_rows_alone(tmp_path):
     path, rows = tmp_path / "heavy.onnx", tmp_path / "rows.npy"
-    export(path, nn.Conv1d(1, 1, 4001), (1, 30_000))
-    np.save(rows, np.random.default_rng(0).random((300, 30_000), np.float32))
+    export(path, nn.Conv1d(16, 256, 64), (16, 463))
+    np.save(rows, np.random.default_rng(0).random((300, 16 * 463), np.float32))
     assert re.search(r"\ncpu +256 .*\n\n", output_of("bench", path, rows, "--seconds", 0))
