@@ -150,7 +150,7 @@ class Row {
 
   [[nodiscard]] const char* way() const {
     constexpr double kNearlyAll = 0.9;
-    if (layer.edges_kept == 0) return "not at all";
+    if (layer.edges_kept == 0) return "without edges";
     const double grouped = weighted_edges_ == 0 ? 0 : share(grouped_edges_, weighted_edges_);
     if (grouped >= kNearlyAll) return "in groups";
     return grouped > 1 - kNearlyAll ? "partly in groups" : "edge by edge";

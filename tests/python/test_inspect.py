@@ -50,7 +50,7 @@ def small(tmp_path):
 @pytest.fixture
 def large(tmp_path):
     """Large enough to run in stages by default."""
-    return export(tmp_path / "large.onnx", Net(), (4, 32, 32))
+    return export(tmp_path / "large.onnx", Net(), (4, 128, 128))
 
 
 def output_of(*arguments):
@@ -143,10 +143,10 @@ def test_the_keys_agree_without_a_checkpoint_and_for_a_population(root, tmp_path
 
 
 def test_the_command_shows_layers_the_plan_and_the_programs(large):
-    row = r"/half_empty/Conv +convolution +\[16, 4, 3, 3\] +16 x 1,024 +50.0% +589,824 +in groups"
-    assert re.search(row + " +denser than 30%", output_of("inspect", large))
+    row = r"/half_empty/Conv +convolution +\[16, 4, 3, 3\] +16 x 16,384 +50.0% +9,437,184"
+    assert re.search(row + " +in groups +denser than 30%", output_of("inspect", large))
     plan = output_of("inspect", large, "--print", "plan")
-    assert "stage 1: convolution /sparse/Conv, 1024 positions" in plan
+    assert "stage 1: convolution /sparse/Conv, 16384 positions" in plan
     assert plan == dagmill.load(large).listing("plan")
     assert re.search(r"\nstage 1\n.*sum\(", output_of("inspect", large, "--print", "program"), re.S)
 
@@ -173,7 +173,7 @@ def test_names_are_escaped(large):
 
 def test_of_many_stages_the_text_shows_the_largest(tmp_path):
     layers = [module for _ in range(130) for module in (nn.Conv1d(8, 8, 3, padding=1), nn.Tanh())]
-    path = export(tmp_path / "deep.onnx", nn.Sequential(*layers), (8, 64))
+    path = export(tmp_path / "deep.onnx", nn.Sequential(*layers), (8, 1024))
     assert len(json.loads(output_of("inspect", path, "--json"))["layers"]) == 130
     for text in (output_of("inspect", path), output_of("bench", path, "--profile", "--rows", 1)):
         assert text.count("/Conv") == 120 and "(10 more)" in text
