@@ -23,7 +23,7 @@ Matrix<double> read_beside(fs::path model, const char* extension, std::size_t co
       MatrixView<const double>{numbers.data(), numbers.size() / columns, columns});
 }
 
-void check_case(const fs::path& path) {
+void check_case(const fs::path& path, bool is_small = true) {
   SCOPED_TRACE(path.filename());
   const Model model = load(path);
   const Matrix<double> inputs = read_beside(path, ".inputs.npy", model.input_count());
@@ -35,11 +35,15 @@ void check_case(const fs::path& path) {
            (want != std::trunc(want) || std::abs(got - want) < 0.5);
   };
 
-  EXPECT_TRUE(each_matches(reference_outputs(model, inputs), expected, matches))
-      << "on the reference";
-  Matrix<double> outputs(inputs.rows(), model.output_count());
-  Evaluator(model).evaluate(inputs, outputs);
-  EXPECT_TRUE(each_matches(outputs, expected, matches)) << "compiled";
+  if (is_small) {
+    EXPECT_TRUE(each_matches(reference_outputs(model, inputs), expected, matches))
+        << "on the reference";
+  }
+  for (const Staging staging : {Staging::automatic, Staging::staged}) {
+    Matrix<double> outputs(inputs.rows(), model.output_count());
+    Evaluator(model, {.tuning = {.staging = staging}}).evaluate(inputs, outputs);
+    EXPECT_TRUE(each_matches(outputs, expected, matches)) << to_string(staging);
+  }
 }
 
 void check_folder(const fs::path& folder) {
@@ -58,14 +62,17 @@ TEST(OnnxSamples, MatchOnnxRuntime) { check_folder(DAGMILL_SOURCE_DIR "/tests/on
 class OnnxCases : public testing::TestWithParam<const char*> {};
 
 TEST_P(OnnxCases, MatchOnnxRuntime) {
-  const fs::path folder = fs::path(DAGMILL_SOURCE_DIR) / "../shared/cases/onnx" / GetParam();
-  if (fs::exists(folder)) return check_folder(folder);
+  const fs::path path = fs::path(DAGMILL_SOURCE_DIR) / "../shared/cases/onnx" / GetParam();
+  if (fs::is_regular_file(path)) return check_case(path, false);
+  if (fs::exists(path)) return check_folder(path);
   const char* const requires_all = std::getenv("DAGMILL_REQUIRE_ALL");
-  ASSERT_STRNE(requires_all, "1") << folder << " is absent, and DAGMILL_REQUIRE_ALL is set";
-  GTEST_SKIP() << folder << " is absent";
+  ASSERT_STRNE(requires_all, "1") << path << " is absent, and DAGMILL_REQUIRE_ALL is set";
+  GTEST_SKIP() << path << " is absent";
 }
 
-INSTANTIATE_TEST_SUITE_P(Shared, OnnxCases, testing::Values("exported", "public"));
+INSTANTIATE_TEST_SUITE_P(Shared, OnnxCases,
+                         testing::Values("exported", "public", "wanted-public/basic_pitch.onnx",
+                                         "wanted-public/qonnx_attention.onnx"));
 
 }  // namespace
 }  // namespace dagmill

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from onnx_support import as_rows, assert_close, refusal, require, run
 
+import dagmill
+
 torch = require("torch")
 require("onnxscript")
 prune = require("torch.nn.utils.prune")
@@ -169,6 +171,30 @@ def test_export(make, export, tmp_path):
     expected = as_rows(outputs if isinstance(outputs, tuple) else [outputs], ROWS)
     rows = as_rows([x], ROWS)
     assert_close(run(path, np.concatenate([rows, rows[:1]])), expected[[0, 1, 2, 0]])
+    staged = dagmill.load(path, tuning=dagmill.Tuning(staging="staged"))
+    assert_close(staged(rows), expected)
+
+
+def test_decomposed_and_fused_operators_give_the_same_stages(tmp_path):
+    def forward(x, first, project, out, second, up, down):
+        q, k, v = (t.unflatten(2, (4, -1)).transpose(1, 2) for t in project(first(x)).chunk(3, -1))
+        x = x + out(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        return x + down(F.gelu(up(second(x))))
+
+    torch.manual_seed(0)
+    layers = [nn.LayerNorm(128), nn.Linear(128, 384), nn.Linear(128, 128)]
+    layers += [nn.LayerNorm(128), nn.Linear(128, 256), nn.Linear(256, 128)]
+    model, x = Formula(forward, *layers).eval(), torch.randn(2, 100, 128)
+    stages, operators = [], []
+    for export, opset in [("legacy", 14), ("dynamo", 23)]:
+        path = tmp_path / f"{export}.onnx"
+        torch.onnx.export(model, (x,), path, opset_version=opset, **EXPORTS[export])
+        operators.append({node.op_type for node in require("onnx").load(path).graph.node})
+        loaded = dagmill.load(path)
+        assert_close(loaded(as_rows([x], 2)), as_rows([model(x).detach()], 2))
+        stages.append(loaded.listing("plan").count("stage "))
+    assert operators[1] - operators[0] >= {"LayerNormalization", "Gelu", "Attention"}
+    assert stages == [7, 7]
 
 
 @pytest.mark.parametrize("export", ["dynamo", "legacy"])
