@@ -1,4 +1,7 @@
-"""The parts of the CPU comparison."""
+"""The parts of the CPU comparison. The workloads' peers are imported only by the parts that need
+them, so the real networks run without them."""
+
+from __future__ import annotations
 
 import dataclasses
 import json
@@ -9,22 +12,26 @@ import sys
 import tempfile
 import time
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagmill
-from harness import budgets, gradients, report
+from harness import report
 from harness.bench import Bench
-from harness.contest import CONTENDERS, Contest, load
 from harness.native import run_suite
-from harness.peers.tiled import mkl_code_path
+from harness.network_contest import NetworkContest
+from harness.real_networks import standard_networks
+from harness.runtimes import RUNTIMES
 from harness.timing import Effort, explain, wait_until_idle
 from harness.workload import Workload, label, standard_specs
 
-_LIBRARIES = ("torch", "onnxruntime", "jax", "numba", "neat-python", "python-graphblas")
+if TYPE_CHECKING:
+    from harness.contest import Contest
+
+_LIBRARIES = ("torch", "onnxruntime", "openvino", "jax", "numba", "neat-python", "python-graphblas")
 _DENSITIES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 1)
 _BATCHES = (1, 8, 64, 512, 4096, 32768, 262144, 1048576)
 _MOST_INPUT_VALUES = 1 << 27
@@ -41,13 +48,12 @@ class Comparison:
         self._quick: bool = options.quick
         self._effort = Effort(0.01, 2, 0.3) if self._quick else Effort()
         self._light_effort = Effort(0.004, 2, 0.1) if self._quick else Effort(0.02, 5, 0.8)
-        self._peers = [
-            name
-            for name in CONTENDERS
-            if name == "dagmill" or re.search(options.peers, name, re.IGNORECASE)
-        ]
         self.failed = False
         self.figures: dict[str, Any] = {"machine": self._machine(), "peaks": {}, "problems": []}
+
+    def _chosen(self, names: Iterable[str]) -> list[str]:
+        pattern = re.compile(self._options.peers, re.IGNORECASE)
+        return [name for name in names if name == "dagmill" or pattern.search(name)]
 
     def _measure_peaks(self) -> None:
         """A peak is the best that has been seen."""
@@ -60,19 +66,25 @@ class Comparison:
     def _machine(self) -> dict[str, str]:
         model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
         name = model[1] if model else platform.machine()
+        versions = {package.name.replace("_", "-"): package.version for package in distributions()}
         return {
             "Processor": f"{name}, {self._threads} threads, {dagmill.instruction_sets()[0]}",
             "Command": f"`{shlex.join(['bench/compare.py', *sys.argv[1:]])}`",
-            "Peers": ", ".join(f"{library} {version(library)}" for library in _LIBRARIES),
-            "MKL's kernels": mkl_code_path(),
+            "Peers": ", ".join(
+                f"{peer} {versions[peer]}" for peer in _LIBRARIES if peer in versions
+            ),
         }
 
     def _open(self, spec: str) -> Workload:
         spec = self._population if spec == "population" else spec
         return Workload(spec, self._programs, Path(tempfile.mkdtemp(dir=self._scratch)))
 
-    def _contest(self, spec: str) -> Contest:
-        return Contest(self._open(spec), self._threads, self._peers)
+    def _contest(self, spec: str, names: Iterable[str] = ()) -> Contest:
+        from harness.contest import CONTENDERS, Contest
+        from harness.peers.tiled import mkl_code_path
+
+        self.figures["machine"]["MKL's kernels"] = mkl_code_path()
+        return Contest(self._open(spec), self._threads, self._chosen(names or CONTENDERS))
 
     def _rows(self, workload: Workload) -> int:
         is_scaled = self._quick and workload.kind != "checkpoints"
@@ -91,7 +103,9 @@ class Comparison:
         print(problem, flush=True)
         self.figures["problems"].append(problem)
 
-    def _race(self, part: str, contest: Contest, rows: int, effort: Effort) -> dict[str, Any]:
+    def _race(
+        self, part: str, contest: Contest | NetworkContest, rows: int, effort: Effort
+    ) -> dict[str, Any]:
         result = contest.run(rows, effort)
         self.figures.setdefault(part, []).append(result)
         where = f"{result['spec']}, {rows} rows"
@@ -128,19 +142,32 @@ class Comparison:
                         self._race("batch", contest, rows, self._light_effort)
 
     def challenge(self) -> None:
-        names = [name for name in self._peers if name in ("dagmill", "GraphBLAS")]
+        from harness.contest import load
+
         for width in (1024,) if self._quick else (1024, 4096):
             spec = f"challenge:width={width},layers=120" + (",rows=4000" if self._quick else "")
             with self._guarded(spec):
-                workload = self._open(spec)
-                contest = Contest(workload, self._threads, names)
+                contest = self._contest(spec, ("dagmill", "GraphBLAS"))
+                workload = contest.workload
                 result = self._race("challenge", contest, self._rows(workload), self._effort)
                 kept = load(workload, self._threads).inspect()["edges_kept"]
                 result["evaluated"] = (
                     result["contenders"]["dagmill"]["rate"] * kept / workload.edges
                 )
 
+    def networks(self) -> None:
+        # Setting a peer up may mean compiling, which must not use up its time to try settings.
+        effort = self._effort if self._quick else Effort(0.2, 5, 20)
+        for spec in self._options.networks or standard_networks(self._quick):
+            with self._guarded(spec), tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+                contest = NetworkContest(spec, Path(folder), self._threads, self._chosen(RUNTIMES))
+                for rows in sorted({1, 16, 32 if self._quick else contest.large_batch}):
+                    self._race("networks", contest, rows, effort)
+                self.figures.setdefault("network_loading", []).append(contest.loading())
+
     def budgets(self) -> None:
+        from harness import budgets, gradients
+
         bench = Bench(
             self._options.build,
             self._scratch,

@@ -30,6 +30,8 @@ class Networks {
 
   /// Of all members.
   [[nodiscard]] std::uint64_t edge_count() const;
+  /// Whether a row takes so long that `verify` and `bench` read only the start of a file of them.
+  [[nodiscard]] bool has_heavy_rows() const { return architecture().edge_count() > 100'000'000; }
   /// The one that `options` ask for, or else the members' highest.
   [[nodiscard]] Precision precision(const Options& options) const;
   /// One row's inputs, and its outputs from every member.
@@ -77,6 +79,12 @@ class Runner {
     return outputs;
   }
 
+  [[nodiscard]] Summary summary() const {
+    return population_ ? population_->summary() : evaluator_->summary();
+  }
+  /// For one model.
+  [[nodiscard]] std::vector<LayerSummary> layers() const { return evaluator_->layers(); }
+
  private:
   std::size_t members_;
   std::size_t output_count_ = 0;
@@ -85,14 +93,6 @@ class Runner {
   std::optional<Matrix<T>> checkpoints_;
   std::vector<T> outputs_;
 };
-
-/// What the compiler makes of networks. For a matrix of checkpoints, it is one member's.
-struct Compiled {
-  Summary summary;
-  std::string kernel;  ///< Empty for a population, whose members each have their own.
-};
-/// Needs no checkpoint. Without one, or with many, no edge is dropped for its weight.
-Compiled describe(const Networks& networks, Options options, std::size_t rows);
 
 inline Model load_one(const ModelFile& file) { return Networks(file).only_model(); }
 
