@@ -207,3 +207,22 @@ def test_a_long_fixed_sequence_is_not_taken_for_rows(write):
     body = "p = Pad(x, shift, , zero) y = Sub(x, p)"
     model = write("(float[1100,1000] x) => (float[1100,1000] y)", body, shift=[3, -3], zero=[0])
     assert "mixes the rows" in refusal(model, "--batch-axis", 0)
+
+
+@pytest.mark.parametrize("rows", [2, 3, 8])
+def test_a_constant_that_repeats_for_a_fixed_batch_unrolls_nothing(rows, write):
+    signature = f"(float[{rows}, 2048, 1024] x) => (float[{rows}, 2048, 1024] y)"
+    body = "m = Cast <to = 1> (keep) h = MatMul(x, w) y = Mul(h, m)"
+    keep = np.broadcast_to(np.arange(2048)[:, None] % 3, (rows, 2048, 1)).astype(np.int32)
+    x, w = normal(2, 2048, 1024), normal(1024, 1024) / 32
+    got = run(write(signature, body, keep=keep, w=w), as_rows([x], 2))
+    assert_close(got, as_rows([x @ w * keep[0]], 2))
+
+
+def test_a_constant_that_differs_within_a_fixed_batch_is_not_cut(write):
+    keep = np.array([[1], [1], [1], [1], [2]], np.int32)
+    path = write(
+        "(float[5, 4] x) => (float[5, 4] y)", "m = Cast <to = 1> (keep) y = Mul(x, m)", keep=keep
+    )
+    x = normal(5, 4)
+    assert_close(run(path, as_rows([x], 1)), as_rows([x * keep], 1))

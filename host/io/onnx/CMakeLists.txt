@@ -24,6 +24,7 @@ dagmill_add_part(onnx
   order.cpp
   precision.cpp
   proto.cpp
+  repeats.cpp
   roles.cpp
   row_reshape.cpp
   row_runs.cpp

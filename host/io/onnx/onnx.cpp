@@ -210,13 +210,17 @@ class Importer {
     return is_plainly_batched(verdict) ? import_one_of_any(verdict) : import_first_of(batch_.rows);
   }
 
-  // With its Reshapes scaled, a graph takes any batch and is itself at `rows`. So if that graph's
-  // rows are independent, then so are its own, however the extents to scale were guessed.
+  // With its Reshapes scaled and its repeated operands cut to one slice, a graph takes any batch
+  // and is itself at `rows`. So if that graph's rows are independent, then so are its own, however
+  // the extents were guessed.
   std::optional<Model> import_rescaled(std::int64_t rows) {
     if (!has_shapes_for(rows)) return std::nullopt;
     source_.traced_rows = rows;
     const RowVerdict verdict = track_rows(source_, batch_);
-    if (is_plainly_batched(verdict) && has_shapes_for(1)) return import_one_of_any(verdict);
+    try {
+      if (is_plainly_batched(verdict) && has_shapes_for(1)) return import_one_of_any(verdict);
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): all rows may still be read.
+    }
     source_.traced_rows = 0;
     return std::nullopt;
   }

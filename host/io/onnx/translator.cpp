@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <ranges>
 #include <utility>
 
 #include "host/graph/built_in.hpp"
@@ -10,6 +11,7 @@
 #include "host/io/onnx/call.hpp"
 #include "host/io/onnx/operators.hpp"
 #include "host/io/onnx/precision.hpp"
+#include "host/io/onnx/repeats.hpp"
 
 namespace dagmill::onnx {
 namespace {
@@ -60,6 +62,8 @@ void Translator::run(const Operation& operation) {
     net_.set_layer_name(std::string(is_named ? operation.name : operation.outputs[0]));
     is_viewing_ = std::ranges::count(kViews, operation.type) > 0;
     nodes_before_ = net_.size().nodes;
+    auto others = without_repeats(*this, operation);
+    for (auto& [name, value] : others) std::swap(values_[name], value);
     Call call(*this, operation);
     operator_of(operation).translate(call);
     call.check_all_read();
@@ -69,6 +73,7 @@ void Translator::run(const Operation& operation) {
     } else {
       roles_.note(call);
     }
+    for (auto& [name, value] : std::views::reverse(others)) std::swap(values_[name], value);
   } catch (const InputError& error) {
     refuse(describe(source_.file, operation), ": ", error.what());
   }

@@ -64,6 +64,8 @@ struct Source {
   std::int64_t reshape_shortfall = 0;
   /// If not 0, the stored shapes of Reshapes are taken to count so many rows, and are scaled.
   std::int64_t traced_rows = 0;
+  /// By an operation's input: the axis from the end along which it repeats itself for those rows.
+  std::unordered_map<const std::string_view*, std::int64_t> repeated_axes;
 };
 
 /// One run through a graph, which turns its operations into those of a TensorBuilder.
