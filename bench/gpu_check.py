@@ -38,7 +38,7 @@ SANITIZED = (
     "population:members=3,rows=35",
     "checkpoints:members=3,widths=8x16x4,rows=3",
 )
-# What those leave out: float64, gradients, masks, losses, host rows, panels and waves' code.
+# What those leave out: float64, gradients, masks, losses, host rows, panels, code and stages.
 SANITIZED_TESTS = ":".join(
     f"*.{test}*/cuda*"
     for test in (
@@ -47,6 +47,7 @@ SANITIZED_TESTS = ":".join(
         "DescendsTheGradient",
         "KeepsWhatIsNot",
         "CodeForEachWave",
+        "StagesGiveARow",
     )
 )
 # The kinds that have a form which torch.compile can improve.
