@@ -1,1 +1,1 @@
-dagmill_add_tests(compile forms_test.cpp passes_test.cpp LINK dagmill)
+dagmill_add_tests(compile forms_test.cpp passes_test.cpp stage_cases_test.cpp LINK dagmill)

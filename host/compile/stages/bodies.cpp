@@ -5,6 +5,7 @@
 
 #include "dagmill/builder.hpp"
 #include "host/compile/stages/grid.hpp"
+#include "host/graph/nodes.hpp"
 #include "host/graph/shapes.hpp"
 #include "host/graph/sliding.hpp"
 
@@ -54,6 +55,12 @@ void add_node(Builder& builder, TensorNode node, const Function& function) {
 
 Function function_of(const Architecture& architecture, const TensorNode& node) {
   return node.has_function() ? architecture.data().functions[node.function] : Function();
+}
+
+bool holds_zero(const Units& units, const Tensor& tensor) {
+  bool result = tensor.entry_count() < tensor.size();
+  units.sample(tensor, [&](Ref ref) { result = result || ref == Ref::zero(); });
+  return result;
 }
 
 const char* role_of(const Unit& unit, const Fusion& fusion) {
@@ -131,6 +138,9 @@ class BodyBuilder {
       own.operands.push_back(reads_in_place && own.operands.size() == 1 ? in_place(operand)
                                                                         : bring(unit, operand));
     }
+    if (needs_mask(node)) {
+      own.operands[1] = masked(own.operands[1], bring(unit, presence_of(node.operands[0])));
+    }
     add_node(builder_, std::move(own), function_of(units_.architecture(), node));
   }
 
@@ -139,12 +149,57 @@ class BodyBuilder {
     const std::int64_t terms = node.operands[1].extent(1);
     const Tensor sources = bring_window(node).reshape({-1, 1, terms});
     const Shape shape = {sources.extent(0), node.shape.back() / sources.extent(0)};
+    Tensor weights = bring_whole(node.operands[1]).reshape(joined(shape, {terms}));
+    if (needs_mask(node)) {
+      TensorNode presence = node;
+      presence.operands[0] = presence_of(node.operands[0]);
+      weights = masked(weights, bring_window(presence).reshape(sources.shape()));
+    }
     add_node(builder_,
              {.kind = Kind::reduce,
               .shape = shape,
-              .operands = {sources, bring_whole(node.operands[1]).reshape(joined(shape, {terms})),
-                           bring_whole(node.operands[2]).reshape(shape)}},
+              .operands = {sources, weights, bring_whole(node.operands[2]).reshape(shape)}},
              function_of(units_.architecture(), node));
+  }
+
+  // A body reads 0 at the positions where a sum has no edge. A weight that varies may be infinite
+  // in some row, and so has to be 0 there too.
+  [[nodiscard]] bool needs_mask(const TensorNode& node) const {
+    if (!node.is_weighted() || fusion_.positions == 1 || !units_.varies(node.operands[1]) ||
+        function_of(units_.architecture(), node).reduce() != Reduce::sum) {
+      return false;
+    }
+    if (holds_zero(units_, node.operands[0])) return true;
+    if (!node.is_convolution()) return false;
+    const Sliding sliding(node);
+    return std::ranges::min(sliding.reach_of_taps()) < volume(sliding.positions());
+  }
+
+  // 1 for each source that makes an edge, and otherwise 0.
+  [[nodiscard]] Tensor presence_of(const Tensor& sources) const {
+    if (!holds_zero(units_, sources)) return Tensor({}, Ref::one()).broadcast_to(sources.shape());
+    return with_refs_replaced(sources,
+                              [](Ref ref) { return ref == Ref::zero() ? ref : Ref::one(); });
+  }
+
+  Tensor masked(const Tensor& weights, const Tensor& presence) {
+    const Shape shape = broadcast_shape(weights.shape(), presence.shape());
+    TensorNode node{.kind = Kind::map, .shape = shape, .operands = {presence, weights}};
+    const Shape entries = entry_positions(weights);
+    if (weights.is_sparse()) {
+      node.shape = {std::ssize(entries)};
+      for (Tensor& operand : node.operands) {
+        std::vector<Ref> refs;
+        refs.reserve(entries.size());
+        for (const std::int64_t entry : entries)
+          refs.push_back(broadcast_element(operand, shape, entry));
+        operand = {node.shape, std::move(refs)};
+      }
+    }
+    add_node(builder_, std::move(node), Function::of_arguments("where(a[0], a[1], 0)"));
+    const TensorNode& added = builder_.data().tensor_nodes.back();
+    const Tensor values(added.shape, Ref::value(added.first_value));
+    return weights.is_sparse() ? Tensor::sparse(shape, entries, values) : values;
   }
 
   // Where windows hold different numbers of elements, a mean is their sum times a factor.

@@ -69,6 +69,8 @@ std::optional<std::int64_t> distance(const Units& units, Ref from, Ref to) {
 bool gains_from_a_copy(const Units& units, const TensorNode& node) {
   constexpr std::int64_t kFewTaps = 4;
   constexpr std::int64_t kManyTaps = 49;
+  // A copy hides which taps have no edge, and weights that vary are masked by that.
+  if (node.is_convolution() && units.varies(node.operands[1])) return false;
   const Sliding sliding(node);
   const std::int64_t positions = volume(sliding.positions());
   const std::vector<std::int64_t> reach = sliding.reach_of_taps();
@@ -344,7 +346,7 @@ std::optional<std::uint32_t> in_place_stride(const Units& units, const Unit& uni
     return std::nullopt;
   }
   // Each term must be an edge of a plain sum, and so have a source that varies.
-  bool is_plain = !units.varies(node.operands[2]);
+  bool is_plain = !node.operands[0].is_sparse() && !units.varies(node.operands[2]);
   units.sample(node.operands[0], [&](Ref ref) { is_plain = is_plain && units.varies(ref); });
   units.sample(node.operands[2],
                [&](Ref ref) { is_plain = is_plain && ref.kind() == Ref::Kind::constant; });

@@ -1,0 +1,76 @@
+// Networks at the edges of what stages can do: absent edges, and sizes that a few numbers describe.
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <limits>
+
+#include "dagmill/errors.hpp"
+#include "dagmill/evaluator.hpp"
+#include "dagmill/reference.hpp"
+#include "dagmill/tensor_builder.hpp"
+#include "host/compile/plan.hpp"
+
+namespace dagmill {
+namespace {
+
+Architecture with_output(TensorBuilder& net, const Tensor& y) {
+  net.add_output("y", y);
+  return std::move(net).build();
+}
+
+// Makes each input infinite in turn. Small whole numbers keep all else exact.
+void expect_infinities_to_follow_edges(const Architecture& architecture) {
+  const Model model(architecture, Checkpoint());
+  Matrix<double> x(model.input_count(), model.input_count());
+  for (std::size_t row = 0; row < x.rows(); ++row) {
+    for (std::size_t i = 0; i < x.columns(); ++i)
+      x(row, i) = static_cast<double>(1 + (row + i) % 5);
+    x(row, row) = std::numeric_limits<double>::infinity();
+  }
+  Matrix<double> expected(x.rows(), model.output_count());
+  Matrix<double> y = expected;
+  evaluate_reference(model, x, expected);
+  Evaluator(model, {.device = Device::cpu(),
+                    .precision = Precision::float64,
+                    .tuning = {.staging = Staging::staged}})
+      .evaluate(x, y);
+  for (std::size_t i = 0; i < y.values().size(); ++i) {
+    ASSERT_EQ(y.values()[i], expected.values()[i]) << i;
+  }
+}
+
+TEST(WeightsThatVary, PassNoInfinityThroughPadding) {
+  for (const bool is_transposed : {false, true}) {
+    TensorBuilder net;
+    const Tensor x = net.add_input("x", {1, 2, 5, 4}).move_axis(2, 3);
+    const Tensor w = net.add_input("w", {2, 2, 3, 3});
+    const Window window{.kernel = {3, 3}, .padding = {1}};
+    expect_infinities_to_follow_edges(
+        with_output(net, is_transposed ? net.convolve_transposed(x, w, {}, window)
+                                       : net.convolve(x, w, {}, window)));
+  }
+}
+
+TEST(WeightsThatVary, PassNoInfinityThroughPaddingIfTheyAreSparse) {
+  TensorBuilder net;
+  const Tensor x = net.add_input("x", {1, 2, 6});
+  const Tensor w = Tensor::sparse({2, 2, 3}, Shape{0, 4, 5, 6, 11}, net.add_input("w", {5}));
+  expect_infinities_to_follow_edges(
+      with_output(net, net.convolve(x, w, {}, {.kernel = {3}, .padding = {1}})));
+}
+
+TEST(WeightsThatVary, PassNoInfinityFromTheConstantZero) {
+  for (const bool is_sparse : {false, true}) {
+    TensorBuilder net;
+    const Tensor x = net.add_input("x", {4, 3});
+    const Tensor sources =
+        is_sparse ? Tensor::sparse({5, 3}, Shape{0, 1, 2, 3, 5, 6, 7, 9, 10, 11, 12, 14}, x)
+                  : concatenate(std::array{x, net.constant(0).broadcast_to({1, 3})}, 0);
+    expect_infinities_to_follow_edges(
+        with_output(net, net.matmul(sources, net.add_input("w", {3, 2}))));
+  }
+}
+
+}  // namespace
+}  // namespace dagmill
