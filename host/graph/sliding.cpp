@@ -139,6 +139,22 @@ std::vector<std::int64_t> Sliding::reach_of_taps() const {
   return result;
 }
 
+std::vector<std::int64_t> Sliding::counts_of_positions(bool counts_padding) const {
+  std::vector<std::int64_t> result;
+  Shape position(positions_.size());
+  do {
+    std::int64_t count = 1;
+    for (std::size_t axis = 0; axis < position.size(); ++axis) {
+      const std::int64_t start = position[axis] * stride_[axis];
+      count *= count_within(kernel_[axis], dilation_[axis],
+                            counts_padding ? start : start - before_[axis],
+                            image_[axis] + (counts_padding ? before_[axis] + after_[axis] : 0));
+    }
+    result.push_back(count);
+  } while (advance(position, positions_));
+  return result;
+}
+
 double Sliding::padded_reach() const {
   double reach = 1;
   for (std::size_t axis = 0; axis < image_.size(); ++axis) {

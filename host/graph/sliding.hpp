@@ -28,6 +28,9 @@ class Sliding {
   [[nodiscard]] std::vector<std::int64_t> path_of(std::int64_t tap) const;
   /// For each tap, the number of positions at which it meets an element.
   [[nodiscard]] std::vector<std::int64_t> reach_of_taps() const;
+  /// For each position, the taps that meet an element or, if it counts, padding. Not for a
+  /// transposed window.
+  [[nodiscard]] std::vector<std::int64_t> counts_of_positions(bool counts_padding) const;
   /// The taps of all positions, less those that overhang.
   [[nodiscard]] double padded_reach() const;
   [[nodiscard]] bool has_window_of_only_padding() const;

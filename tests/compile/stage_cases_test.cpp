@@ -72,5 +72,60 @@ TEST(WeightsThatVary, PassNoInfinityFromTheConstantZero) {
   }
 }
 
+// Of the network that `make(net, x)` builds on one input. Only one element is an output.
+template <typename Make>
+Plan plan_of(Make make) {
+  TensorBuilder net;
+  const Tensor y = make(net, net.add_input("x", {1}));
+  return partition(with_output(net, Tensor({}, y.at(0))), Staging::staged).value_or(Plan());
+}
+
+TEST(HugeNetworks, AreRefusedByTheirCounts) {
+  constexpr std::int64_t kMany = 100'000;
+  const auto refuses_pool = [](Pooling pooling, const Shape& image, const Window& window) {
+    EXPECT_THROW(plan_of([&](TensorBuilder& net, const Tensor& x) {
+                   return net.pool(pooling, x.broadcast_to(image), window);
+                 }),
+                 InputError);
+  };
+  refuses_pool(Pooling::padded_mean, {1, 1}, {.kernel = {1, 1}, .padding = {15'000}});
+  refuses_pool(Pooling::max, {1}, {.kernel = {kMany}, .padding = {kMany - 1}});
+  refuses_pool(Pooling::max, {2 * kMany}, {.kernel = {kMany}});
+  refuses_pool(Pooling::max, {kMany, 1},
+               {.kernel = {kMany}, .stride = {kMany}, .padding = {kMany / 2}});
+}
+
+TEST(HugeNetworks, AMeanOfManyTapsIsPlannedWithoutVisitingItsEdges) {
+  const Plan plan = plan_of([](TensorBuilder& net, const Tensor& /*x*/) {
+    return net.pool(Pooling::mean, net.add_input("z", {1'000'000}), {.kernel = {500'000}});
+  });
+  EXPECT_EQ(plan.paths.size(), 1);
+}
+
+TEST(HugeNetworks, TapsFarApartGetNoBorder) {
+  const Plan plan = plan_of([](TensorBuilder& net, const Tensor& /*x*/) {
+    return net.convolve(net.add_input("z", {1, 1, 32, 32}), net.add_parameter("w", {1, 1, 9, 9}),
+                        {}, {.kernel = {9, 9}, .padding = {12'000}, .dilation = {3'000}});
+  });
+  EXPECT_EQ(plan.stages.size(), 1);
+  EXPECT_LT(plan.frame_size, 100'000);
+}
+
+TEST(HugeNetworks, AParameterMayBeBroadcastPastTheLongestStride) {
+  const Plan plan = plan_of([](TensorBuilder& net, const Tensor& x) {
+    return net.matmul(x.broadcast_to({1, 1, 2, 40'000}),
+                      net.add_parameter("w", {}).broadcast_to({40'000, 40'000}));
+  });
+  EXPECT_EQ(plan.stages.size(), 1);
+}
+
+TEST(HugeNetworks, WeightsFromScalarNodesAreNotListedForEachPosition) {
+  const Plan plan = plan_of([](TensorBuilder& net, const Tensor& x) {
+    const Tensor w = net.reduce_into(Reduce::max, x, Shape{0}, 4096).reshape({64, 64});
+    return net.matmul(net.add_input("z", {50'000, 64}), w);
+  });
+  EXPECT_EQ(plan.stages.size(), 2);
+}
+
 }  // namespace
 }  // namespace dagmill

@@ -21,7 +21,11 @@ Tensor translated(const Units& units, const Tensor& tensor, Translate translate)
   if (units.is_one_piece(tensor)) {
     const auto [lowest, highest] = ends_of(tensor);
     const Ref first = translate(lowest, highest.index() - lowest.index() + 1);
-    return Tensor::strided(tensor.shape(), tensor.strides(),
+    Shape strides = tensor.strides();
+    for (std::int64_t axis = 0; axis < tensor.rank(); ++axis) {
+      if (tensor.extent(axis) == 1) strides[axis] = 0;  // It may be anything, however long.
+    }
+    return Tensor::strided(tensor.shape(), std::move(strides),
                            first + (tensor.at(0).index() - lowest.index()));
   }
   return with_refs_replaced(tensor, [&](Ref ref) { return translate(ref, 1); });
@@ -206,14 +210,9 @@ class BodyBuilder {
   void add_pool(const Unit& unit) {
     const TensorNode& node = *unit.tensor;
     const Sliding sliding(node);
-    std::vector<double> counts(unit.split.positions());
-    for (std::int64_t tap = 0; node.pooling != Pooling::max && tap < sliding.tap_count(); ++tap) {
-      const std::int64_t least = node.pooling == Pooling::mean ? 0 : Sliding::kPadding;
-      for (auto count = counts.begin(); const std::int64_t element : sliding.path_of(tap)) {
-        *count++ += element >= least ? 1 : 0;
-      }
-    }
-    const bool is_even = std::ranges::min(counts) == static_cast<double>(sliding.tap_count());
+    const std::vector<std::int64_t> counts =
+        sliding.counts_of_positions(node.pooling == Pooling::padded_mean);
+    const bool is_even = std::ranges::min(counts) == sliding.tap_count();
     const Reduce reduce =
         node.pooling == Pooling::max ? Reduce::max : (is_even ? Reduce::mean : Reduce::sum);
 
@@ -227,7 +226,9 @@ class BodyBuilder {
 
     std::vector<Place> places;
     places.reserve(counts.size());
-    for (const double count : counts) places.push_back(frame_.place(frame_.constant(1 / count)));
+    for (const std::int64_t count : counts) {
+      places.push_back(frame_.place(frame_.constant(1 / static_cast<double>(count))));
+    }
     const Tensor sums({shape[0], 1}, Ref::value(builder_.data().tensor_nodes.back().first_value));
     const Tensor factor({1, 1}, input(paths_.port(places, fusion_.row_lanes())));
     add_node(builder_, {.kind = Kind::reduce, .shape = shape, .operands = {sums, factor, no_bias}},
@@ -247,12 +248,19 @@ class BodyBuilder {
     const std::vector<std::int64_t> reach = sliding.reach_of_taps();
     const std::vector<std::int64_t> firsts = sliding.taps_at(Shape(sliding.positions().size()));
     std::optional<std::pair<Port, std::int64_t>> inner;  // With its first element.
+    const std::int64_t positions = volume(sliding.positions());
+    const std::int64_t listed = std::ranges::count_if(reach, [&](std::int64_t count) {
+      return (count > 0 || pads_with_lowest) && !(is_whole && count == positions);
+    });
+    // Equal paths are stored once, but each takes as long to find.
+    listed_places_ += listed * fusion_.positions;
+    Paths::check_size(listed_places_);
 
     std::vector<Place> places;
     for (std::int64_t tap = 0; tap < sliding.tap_count(); ++tap) {
       std::optional<Port>& port = pattern.ports.emplace_back();
       if (reach[tap] == 0 && !pads_with_lowest) continue;
-      const bool is_inner = is_whole && reach[tap] == volume(sliding.positions());
+      const bool is_inner = is_whole && reach[tap] == positions;
       if (is_inner && inner) {
         port = inner->first;
         port->address += static_cast<std::uint32_t>(firsts[tap] - inner->second);
@@ -294,8 +302,7 @@ class BodyBuilder {
     const Tensor own = operand.without_broadcast();
     const Shape shape = unit.split.at_one_position(operand.shape());
     if (own.size() == 0) return {shape, std::vector<Ref>()};
-    if (unit.split.at_one_position(own.shape()) == own.shape() &&
-        (own.is_sparse() || !units_.varies(own))) {
+    if (unit.split.at_one_position(own.shape()) == own.shape()) {
       return bring_whole(own).broadcast_to(shape);
     }
 
@@ -427,6 +434,7 @@ class BodyBuilder {
   std::unordered_map<std::uint32_t, std::uint32_t> broadcast_paths_;  // By the stride of the rows.
   std::vector<RefList> theta_;
   std::uint32_t parameter_count_ = 0;
+  std::uint64_t listed_places_ = 0;
 };
 
 }  // namespace

@@ -275,7 +275,10 @@ class Fuser {
     return std::ranges::all_of(unit.tensor->operands, [&](const Tensor& operand) {
       bool reads_stage = false;
       units_.sample(operand, [&](Ref ref) { reads_stage = reads_stage || is_in(ref, stage); });
-      return !reads_stage || is_aligned(grid_of(units_, unit, operand), stage);
+      if (!reads_stage) return true;
+      const Shape own = operand.without_broadcast().shape();
+      return unit.split.at_one_position(own) != own &&
+             is_aligned(grid_of(units_, unit, operand), stage);
     });
   }
 

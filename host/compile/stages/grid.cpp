@@ -100,6 +100,10 @@ Grid::Grid(const Units& units, const Tensor& operand, const Shape& position_axes
     };
     if (patterns.empty() || !freedom.allows(firsts[channel]) ||
         (!is_regular && !std::ranges::equal(own, patterns.back(), is_moved))) {
+      if ((patterns.size() + 1) * positions > limits::kTensorElements) {
+        refuse("a tensor of shape ", to_string(operand.shape()), " is too irregular: the limit is ",
+               limits::kTensorElements, " listed elements");
+      }
       std::vector<Ref>& pattern = patterns.emplace_back(own.begin(), own.end());
       for (Ref& ref : pattern) ref = ref + (std::int64_t{firsts[channel].bits()} - own[0].bits());
       freedom = Freedom(units, pattern);

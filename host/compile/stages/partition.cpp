@@ -1,5 +1,10 @@
+#include <algorithm>
+#include <iomanip>
+
 #include "host/compile/plan.hpp"
 #include "host/compile/stages/bodies.hpp"
+#include "host/graph/memory.hpp"
+#include "host/graph/nodes.hpp"
 #include "host/graph/shapes.hpp"
 
 namespace dagmill {
@@ -50,6 +55,51 @@ bool gains_from_stages(const stages::Units& units, std::span<const stages::Fusio
          (!kMiddling.holds(units.architecture()) || gain > -0.03 * edges);
 }
 
+// A few numbers can describe a huge network, so it is refused by its counts, before it is listed.
+void check_size(const stages::Units& units, std::span<const stages::Fusion> fusions) {
+  // While a network is compiled, each of these exists in a few forms at once.
+  constexpr double kBytesOfAValue = 4 * sizeof(Node);
+  constexpr double kBytesOfAPlace = 4 * sizeof(Place);
+  const auto limit = [](double count, std::uint64_t most, const char* what) {
+    if (count <= static_cast<double>(most)) return;
+    refuse(std::fixed, std::setprecision(0), "a stage of the network has ", count, " ", what,
+           ", which is too large: the limit is ", most);
+  };
+  double bytes = 0;
+  double most_positions = 0;
+  for (const stages::Fusion& fusion : fusions) {
+    const auto positions = static_cast<double>(fusion.positions);
+    double nodes = 0;
+    double edges = 0;
+    for (const std::uint32_t index : fusion.units) {
+      const stages::Unit& unit = units.all()[index];
+      if (unit.tensor == nullptr) continue;
+      nodes += static_cast<double>(node_count(*unit.tensor)) / positions;
+      edges += edge_count(*unit.tensor) / positions;
+      bytes += static_cast<double>(unit.split.channels()) * kBytesOfAValue;
+      if (!unit.tensor->has_window()) continue;
+      const std::int64_t channels = unit.tensor->is_convolution()
+                                        ? unit.tensor->operands[0].extent(1)
+                                        : unit.split.channels();
+      const double taps =
+          static_cast<double>(channels) * static_cast<double>(volume(unit.tensor->window.kernel));
+      limit(taps, limits::kTensorElements, "taps");
+      bytes += taps * kBytesOfAPlace;
+    }
+    limit(positions, limits::kTensorElements, "positions");
+    limit(nodes, limits::kUnrolledNodes, "nodes for each position");
+    limit(edges, limits::kUnrolledEdges, "edges for each position");
+    most_positions = std::max(most_positions, positions);
+  }
+  bytes += most_positions * kBytesOfAPlace;
+  for (const stages::Unit& unit : units.all()) {
+    if (unit.is_live && !unit.varies) bytes += unit.value_count * kBytesOfAPlace;
+  }
+  if (const std::string cause = memory_shortfall(bytes); !cause.empty()) {
+    refuse("the network is too large: ", cause);
+  }
+}
+
 }  // namespace
 
 std::optional<Plan> partition(const Architecture& architecture, Staging staging) {
@@ -60,6 +110,7 @@ std::optional<Plan> partition(const Architecture& architecture, Staging staging)
   stages::Units units(architecture);
   const std::vector<stages::Fusion> fusions = stages::fuse(units);
   if (!is_forced && !gains_from_stages(units, fusions)) return std::nullopt;
+  check_size(units, fusions);
 
   Plan plan;
   stages::Frame frame(units, fusions, plan);

@@ -7,6 +7,12 @@
 
 namespace dagmill::stages {
 
+void Paths::check_size(std::uint64_t places) {
+  if (places <= limits::kPathEntries) return;
+  refuse("the network's windows and gathers list more than ", limits::kPathEntries,
+         " places, which is the limit");
+}
+
 Port Paths::port(std::span<const Place> places, std::uint32_t row_lanes, bool pads_with_lowest) {
   std::uint32_t lowest = plan_.frame_size - kFrameAlignment;
   bool is_padded = false;
@@ -34,10 +40,7 @@ Port Paths::port(std::span<const Place> places, std::uint32_t row_lanes, bool pa
       hasher, next, [&](std::uint32_t other) { return plan_.paths[other] == path; });
   if (found == next) {
     lane_count_ += path.offsets.size();
-    if (lane_count_ > limits::kPathEntries) {
-      refuse("the network's windows and gathers list more than ", limits::kPathEntries,
-             " places, which is the limit");
-    }
+    check_size(lane_count_);
     plan_.paths.push_back(std::move(path));
   }
   return {found, lowest};

@@ -17,6 +17,9 @@ class Paths {
   /// InputError if the plan's paths pass their limit.
   Port port(std::span<const Place> places, std::uint32_t row_lanes, bool pads_with_lowest = false);
 
+  /// Throws InputError if so many places are past that limit.
+  static void check_size(std::uint64_t places);
+
  private:
   Plan& plan_;
   HashIndex index_;

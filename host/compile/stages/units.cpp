@@ -101,6 +101,10 @@ Unit* Units::copy_image(Unit& reader) {
   const Shape& image = node.operands[0].shape();
   copy.shape = joined(extents(image, 0, std::ssize(image) - std::ssize(node.window.kernel)),
                       Sliding(copy).positions());
+  // Far apart, a few taps would need a border that is larger than all that they read.
+  const Sliding sliding(*reader.tensor);
+  const std::int64_t border = volume(Sliding(copy).positions()) - sliding.image_size();
+  if (border / sliding.tap_count() > volume(sliding.positions())) return nullptr;
   const std::uint32_t first = units_.back().first_value + units_.back().value_count;
   if (std::cmp_greater(volume(copy.shape), limits::kValues - first)) return nullptr;
 

@@ -76,7 +76,7 @@ class Units {
   }
   /// Makes a unit with a window read a copy of its image, laid out in the window's own order. A
   /// convolution's copy has its padding as a border. Returns the copy, which is the last unit, or
-  /// null if the network has no room for more values.
+  /// null if the border would be far too wide or the network has no room for more values.
   Unit* copy_image(Unit& reader);
 
   /// Null for what is not a node's value.
