@@ -127,5 +127,22 @@ TEST(HugeNetworks, WeightsFromScalarNodesAreNotListedForEachPosition) {
   EXPECT_EQ(plan.stages.size(), 2);
 }
 
+TEST(Frame, ReusesRoomAmongManyBuffersThatStay) {
+  constexpr int kStages = 2000;
+  TensorBuilder net;
+  Tensor x = net.add_input("x", {1, 16});
+  std::vector<Tensor> kept;
+  for (int i = 0; i < kStages; ++i) {
+    x = net.pool(Pooling::max, x, {.kernel = {3}, .padding = {1}});
+    if (i % 4 == 0) kept.push_back(x);
+  }
+  const Plan plan =
+      partition(with_output(net, concatenate(kept, 0)), Staging::staged).value_or(Plan());
+  validate(plan);
+  ASSERT_FALSE(plan.stages.empty());
+  EXPECT_LT(plan.frame_size,
+            (kept.size() + 5) * (plan.stages[0].output_stride + 2 * kFrameAlignment));
+}
+
 }  // namespace
 }  // namespace dagmill

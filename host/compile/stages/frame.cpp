@@ -27,28 +27,37 @@ class Room {
  public:
   std::uint32_t take(std::uint64_t size, std::size_t last_reader) {
     size = aligned(size) + 2 * std::uint64_t{kFrameAlignment};
-    std::uint64_t address = 0;
-    for (const auto& [start, taken] : taken_) {
-      if (start - address >= size) break;
-      address = start + taken.size;
-    }
+    const auto gap = std::ranges::find_if(
+        free_, [&](const auto& each) { return each.second - each.first >= size; });
+    const std::uint64_t address = gap->first;
+    if (address + size < gap->second) free_[address + size] = gap->second;
+    free_.erase(gap);
     end_ = std::max(end_, address + size);
     check_frame(end_);
-    taken_[address] = {size, last_reader};
+    taken_.emplace(last_reader, std::pair(address, address + size));
     return static_cast<std::uint32_t>(address + kFrameAlignment);
   }
   void free_before(std::size_t stage) {
-    std::erase_if(taken_, [&](const auto& entry) { return entry.second.last_reader < stage; });
+    for (; !taken_.empty() && taken_.begin()->first < stage; taken_.erase(taken_.begin())) {
+      const auto gap = free_.insert(taken_.begin()->second).first;
+      join_next(gap);
+      if (gap != free_.begin()) join_next(std::prev(gap));
+    }
   }
   [[nodiscard]] std::uint32_t end() const { return static_cast<std::uint32_t>(end_); }
 
  private:
-  struct Taken {
-    std::uint64_t size;
-    std::size_t last_reader;
-  };
+  using Gaps = std::map<std::uint64_t, std::uint64_t>;  // From start to end.
 
-  std::map<std::uint64_t, Taken> taken_;
+  void join_next(Gaps::iterator gap) {
+    const auto next = std::next(gap);
+    if (next == free_.end() || next->first != gap->second) return;
+    gap->second = next->second;
+    free_.erase(next);
+  }
+
+  Gaps free_ = {{0, ~std::uint64_t{0}}};
+  std::multimap<std::size_t, std::pair<std::uint64_t, std::uint64_t>> taken_;  // By last reader.
   std::uint64_t end_ = 0;
 };
 
