@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <limits>
 
@@ -70,6 +71,20 @@ TEST(WeightsThatVary, PassNoInfinityFromTheConstantZero) {
     expect_infinities_to_follow_edges(
         with_output(net, net.matmul(sources, net.add_input("w", {3, 2}))));
   }
+}
+
+TEST(WeightsThatVary, RunInSlicesOfOneRowThatDoNotDivideAmongTheThreads) {
+  TensorBuilder net;
+  const Tensor x = net.add_input("x", {16, 2});
+  const Architecture architecture = with_output(net, net.matmul(x, x.move_axis(0, 1)));
+  ASSERT_EQ(partition(architecture, Staging::staged).value_or(Plan{.slice_rows = 0}).slice_rows, 1);
+  Matrix<float> inputs(17, architecture.input_count());
+  std::ranges::fill(inputs.values(), 3);
+  Matrix<float> y(inputs.rows(), architecture.output_count());
+  Evaluator(Model(architecture, Checkpoint()),
+            {.device = Device::cpu(), .threads = 2, .tuning = {.staging = Staging::staged}})
+      .evaluate(inputs, y);
+  EXPECT_EQ(std::ranges::count(y.values(), 18), std::ssize(y.values()));
 }
 
 // Of the network that `make(net, x)` builds on one input. Only one element is an output.

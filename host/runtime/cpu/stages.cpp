@@ -74,7 +74,9 @@ class StageBackend final : public BackendOf<StageBackend<T>> {
 
     const auto threads = static_cast<std::size_t>(threads_);
     const std::size_t alone = rows_for_threads_alone(work.rows());
-    const std::size_t slices = divide_up(alone, threads * plan_.slice_rows) * threads;
+    // As many for each thread, but none empty.
+    const std::size_t slices =
+        std::min(alone, divide_up(alone, threads * plan_.slice_rows) * threads);
     parallel_for(
         slices, threads_,
         [&](std::size_t i) { run_rows(i * alone / slices, (i + 1) * alone / slices, 1); },
