@@ -37,6 +37,8 @@ class PlanCheck {
     for (const Port port : stage.inputs) {
       require(port.path < plan_.paths.size() && plan_.paths[port.path].offsets.size() == lanes,
               "has a path that does not fit its lanes");
+      require(std::uint64_t{port.address} + kFrameAlignment <= plan_.frame_size,
+              "has a port outside the frame");
       for (const std::int32_t offset : plan_.paths[port.path].offsets) {
         if (offset != Path::kPadding) read(std::uint64_t{port.address} + offset);
       }

@@ -40,7 +40,7 @@ struct Path {
 /// An input of a body.
 struct Port {
   std::uint32_t path;
-  std::uint32_t address;
+  std::uint32_t address;  ///< In the frame, so that lanes of padding may load from it.
 };
 
 /// A number of the frame, which for row r of the slice is at `address + r * row_stride`.

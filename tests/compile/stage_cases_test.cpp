@@ -142,6 +142,14 @@ TEST(HugeNetworks, WeightsFromScalarNodesAreNotListedForEachPosition) {
   EXPECT_EQ(plan.stages.size(), 2);
 }
 
+TEST(Frame, HoldsThePortsOfTapsThatMeetOnlyPadding) {
+  const Plan plan = plan_of([](TensorBuilder& net, const Tensor& /*x*/) {
+    return net.pool(Pooling::max, net.add_input("z", {40, 1, 9}),
+                    {.kernel = {3, 3}, .padding = {1}});
+  });
+  EXPECT_NO_THROW(validate(plan));
+}
+
 TEST(Frame, ReusesRoomAmongManyBuffersThatStay) {
   constexpr int kStages = 2000;
   TensorBuilder net;

@@ -274,6 +274,8 @@ class BodyBuilder {
         }
       }
       port = paths_.port(places, fusion_.row_lanes(), pads_with_lowest);
+      // Even a port of only padding must stay in the frame when it moves to another channel.
+      if (reach[tap] == 0) port->address = image[0].address;
       if (is_inner) inner = {*port, firsts[tap]};
     }
   }
