@@ -29,7 +29,7 @@ void check_convolution(const Tensor& x, const Tensor& weights, std::int64_t grou
 // Turns a border of the constant 0, as a separate padding leaves it, into the window's own.
 Tensor absorb_border(Tensor x, Window& window) {
   if (x.is_placeholder() || x.is_strided() || x.size() == 0 || window.ceil_mode) return x;
-  Sliding(x.shape(), window, false);  // Refuses a window that does not fit.
+  const Sliding check(x.shape(), window, false);  // Refuses a window that does not fit.
   if (window.end_padding.empty()) window.end_padding = window.padding;
   for (Shape* padding : {&window.padding, &window.end_padding}) {
     const bool is_front = padding == &window.padding;

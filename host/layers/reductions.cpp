@@ -71,7 +71,8 @@ Tensor TensorBuilder::reduce_into(Reduce reduce, const Tensor& x,
   const Dependence dependence = std::max(Dependence::parameters, x.dependence());
   size_.nodes += static_cast<double>(volume(Shape{count}));
   size_.edges += static_cast<double>(x.size());
-  size_.listed_refs += static_cast<double>(x.size() + count * std::int64_t{sizeof(Node)} / 4);
+  size_.listed_refs +=
+      static_cast<double>(x.size()) + static_cast<double>(count) * sizeof(Node) / sizeof(Ref);
   if (mode_ == Mode::count) return Tensor::placeholder({count}, dependence);
   size_.check();
 
