@@ -10,6 +10,7 @@
 #include "host/compile/lower.hpp"
 #include "host/compile/simplify.hpp"
 #include "host/compile/slots.hpp"
+#include "host/graph/message.hpp"
 
 namespace dagmill {
 namespace {
@@ -39,9 +40,19 @@ Weights pack_weights(const Executable& executable, std::span<const double> theta
   return weights;
 }
 
+Architecture unroll_for(Mode mode, const Architecture& architecture) {
+  try {
+    return unroll(architecture);
+  } catch (const InputError& error) {
+    if (mode != Mode::gradient) throw;
+    refuse("gradients need a node for every position of every layer, but ", error.what(),
+           ". Train the network in its own tool, and load the weights as a checkpoint");
+  }
+}
+
 Compilation compile_unrolled(const Model& model, const Request& request, const Options& options,
                              const Services& services) {
-  const Architecture architecture = unroll(model.architecture());
+  const Architecture architecture = unroll_for(request.mode, model.architecture());
   const Tuning& tuning = options.tuning;
   const Mode mode = request.mode;
   Executable executable;

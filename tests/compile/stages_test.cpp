@@ -6,6 +6,7 @@
 
 #include "dagmill/errors.hpp"
 #include "dagmill/layers.hpp"
+#include "dagmill/training.hpp"
 #include "host/compile/plan.hpp"
 #include "tests/layers/networks.hpp"
 
@@ -152,6 +153,13 @@ TEST(Partition, StoresBodiesOnceAndUsesTheFrameAgain) {
 TEST(Partition, TakesMoreRowsAtATimeWherePositionsAreFew) {
   EXPECT_EQ(plan_of(tower(32, 1)).slice_rows, 1);
   EXPECT_EQ(plan_of(tower(2, 1)).slice_rows, 16);
+}
+
+TEST(Partition, LeavesGradientsToUnrollingAndItsLimits) {
+  const Architecture architecture = tower(512, 8, 16);
+  const Model model(architecture, Checkpoint(std::vector<double>(architecture.parameter_count())));
+  EXPECT_THAT([&] { Trainer(model, {}); },
+              ThrowsMessage<InputError>(HasSubstr("gradients need a node for every position")));
 }
 
 TEST(PlanValidation, CatchesWhatAKernelWouldGetWrong) {

@@ -5,6 +5,7 @@
 
 #include "dagmill/builder.hpp"
 #include "host/compile/stages/grid.hpp"
+#include "host/graph/nodes.hpp"
 #include "host/graph/shapes.hpp"
 #include "host/graph/sliding.hpp"
 
@@ -20,7 +21,11 @@ Tensor translated(const Units& units, const Tensor& tensor, Translate translate)
   if (units.is_one_piece(tensor)) {
     const auto [lowest, highest] = ends_of(tensor);
     const Ref first = translate(lowest, highest.index() - lowest.index() + 1);
-    return Tensor::strided(tensor.shape(), tensor.strides(),
+    Shape strides = tensor.strides();
+    for (std::int64_t axis = 0; axis < tensor.rank(); ++axis) {
+      if (tensor.extent(axis) == 1) strides[axis] = 0;  // It may be anything, however long.
+    }
+    return Tensor::strided(tensor.shape(), std::move(strides),
                            first + (tensor.at(0).index() - lowest.index()));
   }
   return with_refs_replaced(tensor, [&](Ref ref) { return translate(ref, 1); });
@@ -54,6 +59,12 @@ void add_node(Builder& builder, TensorNode node, const Function& function) {
 
 Function function_of(const Architecture& architecture, const TensorNode& node) {
   return node.has_function() ? architecture.data().functions[node.function] : Function();
+}
+
+bool holds_zero(const Units& units, const Tensor& tensor) {
+  bool result = tensor.entry_count() < tensor.size();
+  units.sample(tensor, [&](Ref ref) { result = result || ref == Ref::zero(); });
+  return result;
 }
 
 const char* role_of(const Unit& unit, const Fusion& fusion) {
@@ -131,6 +142,9 @@ class BodyBuilder {
       own.operands.push_back(reads_in_place && own.operands.size() == 1 ? in_place(operand)
                                                                         : bring(unit, operand));
     }
+    if (needs_mask(node)) {
+      own.operands[1] = masked(own.operands[1], bring(unit, presence_of(node.operands[0])));
+    }
     add_node(builder_, std::move(own), function_of(units_.architecture(), node));
   }
 
@@ -139,26 +153,66 @@ class BodyBuilder {
     const std::int64_t terms = node.operands[1].extent(1);
     const Tensor sources = bring_window(node).reshape({-1, 1, terms});
     const Shape shape = {sources.extent(0), node.shape.back() / sources.extent(0)};
+    Tensor weights = bring_whole(node.operands[1]).reshape(joined(shape, {terms}));
+    if (needs_mask(node)) {
+      TensorNode presence = node;
+      presence.operands[0] = presence_of(node.operands[0]);
+      weights = masked(weights, bring_window(presence).reshape(sources.shape()));
+    }
     add_node(builder_,
              {.kind = Kind::reduce,
               .shape = shape,
-              .operands = {sources, bring_whole(node.operands[1]).reshape(joined(shape, {terms})),
-                           bring_whole(node.operands[2]).reshape(shape)}},
+              .operands = {sources, weights, bring_whole(node.operands[2]).reshape(shape)}},
              function_of(units_.architecture(), node));
+  }
+
+  // A body reads 0 at the positions where a sum has no edge. A weight that varies may be infinite
+  // in some row, and so has to be 0 there too.
+  [[nodiscard]] bool needs_mask(const TensorNode& node) const {
+    if (!node.is_weighted() || fusion_.positions == 1 || !units_.varies(node.operands[1]) ||
+        function_of(units_.architecture(), node).reduce() != Reduce::sum) {
+      return false;
+    }
+    if (holds_zero(units_, node.operands[0])) return true;
+    if (!node.is_convolution()) return false;
+    const Sliding sliding(node);
+    return std::ranges::min(sliding.reach_of_taps()) < volume(sliding.positions());
+  }
+
+  // 1 for each source that makes an edge, and otherwise 0.
+  [[nodiscard]] Tensor presence_of(const Tensor& sources) const {
+    if (!holds_zero(units_, sources)) return Tensor({}, Ref::one()).broadcast_to(sources.shape());
+    return with_refs_replaced(sources,
+                              [](Ref ref) { return ref == Ref::zero() ? ref : Ref::one(); });
+  }
+
+  Tensor masked(const Tensor& weights, const Tensor& presence) {
+    const Shape shape = broadcast_shape(weights.shape(), presence.shape());
+    TensorNode node{.kind = Kind::map, .shape = shape, .operands = {presence, weights}};
+    const Shape entries = entry_positions(weights);
+    if (weights.is_sparse()) {
+      node.shape = {std::ssize(entries)};
+      for (Tensor& operand : node.operands) {
+        std::vector<Ref> refs;
+        refs.reserve(entries.size());
+        for (const std::int64_t entry : entries)
+          refs.push_back(broadcast_element(operand, shape, entry));
+        operand = {node.shape, std::move(refs)};
+      }
+    }
+    add_node(builder_, std::move(node), Function::of_arguments("where(a[0], a[1], 0)"));
+    const TensorNode& added = builder_.data().tensor_nodes.back();
+    const Tensor values(added.shape, Ref::value(added.first_value));
+    return weights.is_sparse() ? Tensor::sparse(shape, entries, values) : values;
   }
 
   // Where windows hold different numbers of elements, a mean is their sum times a factor.
   void add_pool(const Unit& unit) {
     const TensorNode& node = *unit.tensor;
     const Sliding sliding(node);
-    std::vector<double> counts(unit.split.positions());
-    for (std::int64_t tap = 0; node.pooling != Pooling::max && tap < sliding.tap_count(); ++tap) {
-      const std::int64_t least = node.pooling == Pooling::mean ? 0 : Sliding::kPadding;
-      for (auto count = counts.begin(); const std::int64_t element : sliding.path_of(tap)) {
-        *count++ += element >= least ? 1 : 0;
-      }
-    }
-    const bool is_even = std::ranges::min(counts) == static_cast<double>(sliding.tap_count());
+    const std::vector<std::int64_t> counts =
+        sliding.counts_of_positions(node.pooling == Pooling::padded_mean);
+    const bool is_even = std::ranges::min(counts) == sliding.tap_count();
     const Reduce reduce =
         node.pooling == Pooling::max ? Reduce::max : (is_even ? Reduce::mean : Reduce::sum);
 
@@ -172,7 +226,9 @@ class BodyBuilder {
 
     std::vector<Place> places;
     places.reserve(counts.size());
-    for (const double count : counts) places.push_back(frame_.place(frame_.constant(1 / count)));
+    for (const std::int64_t count : counts) {
+      places.push_back(frame_.place(frame_.constant(1 / static_cast<double>(count))));
+    }
     const Tensor sums({shape[0], 1}, Ref::value(builder_.data().tensor_nodes.back().first_value));
     const Tensor factor({1, 1}, input(paths_.port(places, fusion_.row_lanes())));
     add_node(builder_, {.kind = Kind::reduce, .shape = shape, .operands = {sums, factor, no_bias}},
@@ -192,12 +248,19 @@ class BodyBuilder {
     const std::vector<std::int64_t> reach = sliding.reach_of_taps();
     const std::vector<std::int64_t> firsts = sliding.taps_at(Shape(sliding.positions().size()));
     std::optional<std::pair<Port, std::int64_t>> inner;  // With its first element.
+    const std::int64_t positions = volume(sliding.positions());
+    const std::int64_t listed = std::ranges::count_if(reach, [&](std::int64_t count) {
+      return (count > 0 || pads_with_lowest) && !(is_whole && count == positions);
+    });
+    // Equal paths are stored once, but each takes as long to find.
+    listed_places_ += listed * fusion_.positions;
+    Paths::check_size(listed_places_);
 
     std::vector<Place> places;
     for (std::int64_t tap = 0; tap < sliding.tap_count(); ++tap) {
       std::optional<Port>& port = pattern.ports.emplace_back();
       if (reach[tap] == 0 && !pads_with_lowest) continue;
-      const bool is_inner = is_whole && reach[tap] == volume(sliding.positions());
+      const bool is_inner = is_whole && reach[tap] == positions;
       if (is_inner && inner) {
         port = inner->first;
         port->address += static_cast<std::uint32_t>(firsts[tap] - inner->second);
@@ -211,6 +274,8 @@ class BodyBuilder {
         }
       }
       port = paths_.port(places, fusion_.row_lanes(), pads_with_lowest);
+      // Even a port of only padding must stay in the frame when it moves to another channel.
+      if (reach[tap] == 0) port->address = image[0].address;
       if (is_inner) inner = {*port, firsts[tap]};
     }
   }
@@ -239,8 +304,7 @@ class BodyBuilder {
     const Tensor own = operand.without_broadcast();
     const Shape shape = unit.split.at_one_position(operand.shape());
     if (own.size() == 0) return {shape, std::vector<Ref>()};
-    if (unit.split.at_one_position(own.shape()) == own.shape() &&
-        (own.is_sparse() || !units_.varies(own))) {
+    if (unit.split.at_one_position(own.shape()) == own.shape()) {
       return bring_whole(own).broadcast_to(shape);
     }
 
@@ -372,6 +436,7 @@ class BodyBuilder {
   std::unordered_map<std::uint32_t, std::uint32_t> broadcast_paths_;  // By the stride of the rows.
   std::vector<RefList> theta_;
   std::uint32_t parameter_count_ = 0;
+  std::uint64_t listed_places_ = 0;
 };
 
 }  // namespace
