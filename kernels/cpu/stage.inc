@@ -1,5 +1,8 @@
 // Takes a tile of a stage's lanes from the frame, through its body, and back.
 
+// The channels of a large image are more streams than the hardware prefetches.
+constexpr std::size_t kFrameBytesAhead = 2 * kWideTileBytes;
+
 // A fragment, ready for many inputs.
 template <typename Tag>
 struct Picker {
@@ -46,6 +49,7 @@ HWY_INLINE void load_round(TileType tile, const PathView<T>& path, const std::ui
       auto lanes = kIsFirst ? padding : hn::Load(kTag, home);
       HWY_UNROLL(4)
       for (std::size_t i = vector * kFragments; i < (vector + 1) * kFragments; ++i) {
+        prefetch(pickers[i].origin + input.address, kFragments * kFrameBytesAhead);
         lanes = pickers[i].pick(input.address, lanes);
       }
       hn::Store(lanes, kTag, home);
@@ -160,6 +164,7 @@ HWY_INLINE void store_outputs(TileType tile, std::span<const Transfer> outputs, 
   for (const Transfer output : outputs) {
     HWY_UNROLL(8)
     for (std::size_t lane = 0; lane < TileType::kRows; lane += TileType::kLanes) {
+      prefetch(lanes + output.address + lane, kFrameBytesAhead);
       hn::Store(hn::Load(TileType::kTag, tile.slot(output.slot) + lane), TileType::kTag,
                 lanes + output.address + lane);
     }
