@@ -171,7 +171,7 @@ TEST(PlanValidation, CatchesWhatAKernelWouldGetWrong) {
     };
   };
   EXPECT_THAT(broken([](Plan& plan) { plan.stages[1].inputs[0].address = plan.frame_size; }),
-              ThrowsMessage<Error>(HasSubstr("stage 1 of the plan reads outside the frame")));
+              ThrowsMessage<Error>(HasSubstr("stage 1 of the plan has a port outside the frame")));
   EXPECT_THAT(
       broken([](Plan& plan) { plan.stages[1].output_address = plan.stages[0].output_address; }),
       ThrowsMessage<Error>(HasSubstr("reads where it writes")));
