@@ -37,9 +37,13 @@ DAGMILL_OP void load_lane(const PortView& ports, const Load& load, const T* fram
 
 // A step's loads and stores. Here a thread has one lane and not a pack, so that a warp's accesses
 // to a path, to the frame and to a slot are each contiguous. Lanes past the job's end are padding.
+// Inlined, its loop invariants stay alive through the wave, and the `gather` form spills.
 template <typename T, typename TileType>
-DAGMILL_OP void exchange_lanes(Rank rank, TileType tile, const StageBatch<T>& batch,
-                               std::uint32_t job, std::uint32_t first_lane, std::uint32_t step) {
+__device__ __attribute__((noinline)) void exchange_lanes(Rank rank, TileType tile,
+                                                         const StageBatch<T>& batch,
+                                                         std::uint32_t job,
+                                                         std::uint32_t first_lane,
+                                                         std::uint32_t step) {
   const PortView& ports = batch.ports;
   const auto first = load_constant<StageStep>(ports.steps + step);
   const auto end = load_constant<StageStep>(ports.steps + step + 1);
