@@ -6,6 +6,7 @@
 #include "host/runtime/cpu/stages.hpp"
 #include "host/runtime/cpu/tiles.hpp"
 #include "host/runtime/cpu/uniforms.hpp"
+#include "host/runtime/divide.hpp"
 #include "host/runtime/job_by_job.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/thread_pool.hpp"
@@ -21,8 +22,6 @@ constexpr std::size_t kTasksPerThread = 16;
 // A loss is summed over this many parts of the rows, whatever the number of threads, or over more
 // if these would be too large for a task.
 constexpr std::size_t kLossParts = 256;
-
-std::size_t divide_up(std::size_t count, std::size_t size) { return (count + size - 1) / size; }
 
 template <typename T>
 class CpuBackend final : public BackendOf<CpuBackend<T>> {

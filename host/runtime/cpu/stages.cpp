@@ -10,6 +10,7 @@
 
 #include "host/graph/message.hpp"
 #include "host/runtime/cpu/tiles.hpp"
+#include "host/runtime/divide.hpp"
 #include "host/runtime/fork_safe_mutex.hpp"
 #include "host/runtime/machine.hpp"
 #include "host/runtime/thread_pool.hpp"
@@ -21,8 +22,6 @@ namespace {
 constexpr double kSmallestTask = 1e5;
 constexpr double kAmpleTask = 4e6;  // Several of these for each thread even out their speeds.
 constexpr std::size_t kMostTasksPerThread = 4;
-
-std::size_t divide_up(std::size_t count, std::size_t size) { return (count + size - 1) / size; }
 
 // How the lanes of one stage are dealt out. An item is a tile for one share of the parts.
 struct Deal {

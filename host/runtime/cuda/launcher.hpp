@@ -7,14 +7,11 @@
 #include <mutex>
 
 #include "host/runtime/cuda/plan.hpp"
+#include "host/runtime/divide.hpp"
 
 namespace dagmill::cuda {
 
 inline constexpr std::size_t kMostGridRows = 65535;
-
-constexpr std::size_t divide_up(std::size_t count, std::size_t size) {
-  return (count + size - 1) / size;
-}
 
 /// The size of about equal shares of `count`, so that the last is no runt: from 1 to `most`.
 constexpr std::size_t even_share(std::size_t count, std::size_t most) {
