@@ -131,12 +131,6 @@ __global__ void __launch_bounds__(max_block_threads(CudaKernel::wave, kForm))
   }
 }
 
-struct Built {
-  CudaKernel kernel;
-  Form form;
-  const void* entry;
-};
-
 template <typename T, CudaKernel kKernel, Form kForm>
 Built build() {
   if constexpr (has_panels(kForm) && sizeof(T) != 4) {

@@ -128,15 +128,9 @@ __global__ void __launch_bounds__(max_block_threads(kKernel, kForm), 1)
   }
 }
 
-struct BuiltForStages {
-  bool is_shared;
-  Form form;
-  const void* entry;
-};
-
 template <typename T, CudaKernel kKernel, Form kForm>
-BuiltForStages build_for_stages() {
-  return {has_shared_values(kKernel), kForm, entry_of(stage_kernel<T, kKernel, kForm>)};
+Built build_for_stages() {
+  return {kKernel, kForm, entry_of(stage_kernel<T, kKernel, kForm>)};
 }
 
 // The cached tile kernel's code serves as the wave kernel too.
@@ -156,10 +150,10 @@ const auto& built_stage_kernels() {
 
 template <typename T>
 cudaError_t StageKernels<T>::load(int shared_bytes) {
-  for (const BuiltForStages& built : built_stage_kernels<T>()) {
+  for (const Built& built : built_stage_kernels<T>()) {
     const cudaError_t status =
         cudaFuncSetAttribute(built.entry, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                             built.is_shared ? shared_bytes : 0);
+                             has_shared_values(built.kernel) ? shared_bytes : 0);
     if (status != cudaSuccess) return status;
   }
   return cudaSuccess;
@@ -175,8 +169,10 @@ cudaError_t StageKernels<T>::run(const Launch& launch, const StageBatch<T>& batc
       .tile_values = launch.value_bytes() / sizeof(T),
       .job_tiles = static_cast<std::uint32_t>(launch.tile_count<T>(batch.job_lanes)),
       .slot_bytes = static_cast<std::uint32_t>(launch.tile_bytes)};
-  for (const BuiltForStages& built : built_stage_kernels<T>()) {
-    if (built.is_shared != has_shared_values(launch.kernel) || built.form != launch.form) continue;
+  const CudaKernel kernel =
+      has_shared_values(launch.kernel) ? CudaKernel::shared_tile : CudaKernel::cached_tile;
+  for (const Built& built : built_stage_kernels<T>()) {
+    if (built.kernel != kernel || built.form != launch.form) continue;
     return Queue{stream}.launch(built.entry, {part.tiles_at_once, part.tile_blocks},
                                 launch.block_threads, launch.shared_bytes(), &arguments);
   }

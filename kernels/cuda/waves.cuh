@@ -127,4 +127,11 @@ DAGMILL_OP void warm_cache(Rank rank, const Job<T>& job) {
   pretend_to_use(digest);
 }
 
+/// A row of a launcher's table: the code of one kernel in one form.
+struct Built {
+  CudaKernel kernel;
+  Form form;
+  const void* entry;
+};
+
 }  // namespace dagmill::cuda
