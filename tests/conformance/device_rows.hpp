@@ -36,4 +36,20 @@ class DeviceRows {
   StackView<double> outputs;
 };
 
+/// The outputs of a captured call that is replayed after its weights were changed, its evaluator
+/// has gone, and another has had the chance to take their memory.
+inline Rows replay_without_evaluator(const Model& model, const Rows& inputs,
+                                     const Options& options) {
+  DeviceRows rows(inputs, 1, model.output_count());
+  auto evaluator = std::make_unique<Evaluator>(model, options);
+  const std::function<void()> replay = capture([&] {
+    evaluator->evaluate(rows.inputs.first, rows.outputs.first, {.stream = thread_stream()});
+    evaluator->set_checkpoint(perturbed(model, 1));
+    evaluator.reset();
+  });
+  const Evaluator other(Model(model.architecture(), perturbed(model, 2)), options);
+  replay();
+  return rows.fetch();
+}
+
 }  // namespace dagmill::conformance

@@ -169,16 +169,8 @@ TEST_P(OneGpu, CapturedStagesKeepTheirWeightsWhenTheModelChangesAndGoes) {
   const Backend backend = with_staging(backend_);
   const Model model = mixed_network(2);
   const Rows inputs = backend.rows(3, kMixedInputs);
-  DeviceRows rows(inputs, 1, kMixedOutputs);
-  auto evaluator = std::make_unique<Evaluator>(model, backend.options);
-  const std::function<void()> replay = capture([&] {
-    evaluator->evaluate(rows.inputs.first, rows.outputs.first, {.stream = thread_stream()});
-    evaluator->set_checkpoint(perturbed(model, 1));
-    evaluator.reset();
-  });
-  const Evaluator other(Model(model.architecture(), perturbed(model, 2)), backend.options);
-  replay();
-  EXPECT_TRUE(has_same_bits(rows.fetch(), backend.evaluate(model, inputs)));
+  EXPECT_TRUE(has_same_bits(replay_without_evaluator(model, inputs, backend.options),
+                            backend.evaluate(model, inputs)));
 }
 
 }  // namespace

@@ -115,17 +115,8 @@ TEST_P(OneGpu, ACapturedCallKeepsItsWeightsWhenTheModelChangesAndGoes) {
   for (const CudaKernel kernel :
        {CudaKernel::automatic, CudaKernel::cached_tile, CudaKernel::wave, CudaKernel::baked}) {
     backend_.options.tuning = {.cuda_kernel = kernel, .racing = Racing::eager};
-    DeviceRows rows(inputs, 1, model.output_count());
-    auto evaluator = std::make_unique<Evaluator>(model, backend_.options);
-    const std::function<void()> replay = capture([&] {
-      evaluator->evaluate(rows.inputs.first, rows.outputs.first, {.stream = thread_stream()});
-      evaluator->set_checkpoint(perturbed(model, 1));
-      evaluator.reset();
-    });
-    // This one would take their memory.
-    const Evaluator other(Model(model.architecture(), perturbed(model, 2)), backend_.options);
-    replay();
-    EXPECT_TRUE(has_same_bits(rows.fetch(), want)) << to_string(kernel);
+    EXPECT_TRUE(has_same_bits(replay_without_evaluator(model, inputs, backend_.options), want))
+        << to_string(kernel);
   }
 }
 
